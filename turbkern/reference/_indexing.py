@@ -1,0 +1,45 @@
+"""Padding and interpolation by explicit indices, which is exact, deterministic and safe at any size."""
+
+import torch
+from torch import Tensor
+
+
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The type of coordinates and sums: never below float32."""
+    return torch.promote_types(dtype, torch.float32)
+
+
+def source_index(index: Tensor, size: int, padding_mode: str) -> Tensor:
+    """The pixel that each position on a padded axis shows. With `zeros`, mask the result by `is_inside`."""
+    if padding_mode == "reflection" and size > 1:
+        return size - 1 - (index % (2 * size - 2) - (size - 1)).abs()
+    return index.clamp(0, size - 1)
+
+
+def is_inside(index: Tensor, size: int) -> Tensor:
+    return (index >= 0) & (index < size)
+
+
+def pad(image: Tensor, radius: int, padding_mode: str) -> Tensor:
+    """Extend the last two axes by `radius` each way, however narrow they are."""
+    if padding_mode == "zeros":
+        return torch.nn.functional.pad(image, (radius,) * 4)
+    for dim in (-2, -1):
+        size = image.shape[dim]
+        index = torch.arange(-radius, size + radius, device=image.device)
+        image = image.index_select(dim, source_index(index, size, padding_mode))
+    return image
+
+
+def upsample(nodes: Tensor, height: int, width: int, spacing: int) -> Tensor:
+    """Bilinear values at every pixel, from nodes that lie `spacing` pixels apart."""
+    if spacing == 1:
+        return nodes
+    for dim, size in ((-2, height), (-1, width)):
+        pixel = torch.arange(size, device=nodes.device)
+        before = pixel // spacing
+        after = (before + 1).clamp(max=nodes.shape[dim] - 1)
+        fraction = (pixel % spacing).to(nodes.dtype) / spacing
+        fraction = fraction[:, None] if dim == -2 else fraction
+        nodes = torch.lerp(nodes.index_select(dim, before), nodes.index_select(dim, after), fraction)
+    return nodes
