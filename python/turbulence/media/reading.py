@@ -1,0 +1,35 @@
+"""Steps that the readers of all formats share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from turbulence.errors import InputError
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is truncated or corrupt.")
+
+
+@contextmanager
+def reading(path: Path, *decoder_errors: type[Exception]) -> Iterator[None]:
+    """Turn the system's errors, and those that a decoder raises on bad data, into one line that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist.") from error
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror or error}.") from error
+    except decoder_errors as error:
+        raise damaged(path) from error
+
+
+def orient(frame: np.ndarray, transpose: bool, flip_x: bool, flip_y: bool) -> np.ndarray:
+    """Turn a stored frame upright: transpose first, then flip."""
+    if transpose:
+        frame = frame.swapaxes(0, 1)
+    return np.ascontiguousarray(frame[:: -1 if flip_y else 1, :: -1 if flip_x else 1])

@@ -1,0 +1,93 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from turbulence.media import open_clip
+
+
+def save(path, level=0, shape=(6, 8), dtype=np.uint8):
+    Image.fromarray(np.full(shape, level, dtype)).save(path)
+    return path
+
+
+def levels(frames):
+    return [int(frame[0, 0]) for frame in frames]
+
+
+@pytest.fixture
+def five(tmp_path):
+    for level in range(5):
+        save(tmp_path / f"{level}.png", level)
+    return tmp_path
+
+
+def test_folder_is_read_in_natural_order_without_its_litter(tmp_path):
+    names = ["été 1.png", "Été 2.PNG", "été 9.Bmp", "été 010.TIFF", "été 100.jpeg"]
+    for level, name in enumerate(names):
+        save(tmp_path / name, 10 * level)
+    for name in ("Thumbs.db", "._été 1.png", ".DS_Store", "notes.txt", "clip.mp4"):
+        (tmp_path / name).write_bytes(b"\0\5\26\7")
+    (tmp_path / "old.png").mkdir()
+    clip = open_clip(tmp_path)
+    assert levels(clip) == [0, 10, 20, 30, 40]
+    assert clip.file_names([4, 0]) == [str(tmp_path / names[4]), str(tmp_path / names[0])]
+
+
+def test_files_from_a_shell_glob_are_put_in_natural_order(tmp_path):
+    files = [save(tmp_path / f"{level}.png", level) for level in (1, 10, 2)]
+    (tmp_path / "Thumbs.db").touch()
+    assert levels(open_clip(*files, tmp_path / "Thumbs.db")) == [1, 2, 10]
+
+
+@pytest.mark.parametrize("frames", [slice(None), slice(1, 3), slice(-2, None), slice(1, 99, 2)])
+def test_selection_follows_python_slices(five, frames):
+    assert levels(open_clip(five).select(frames)) == list(range(5))[frames]
+
+
+def test_only_selected_frames_are_decoded(five):
+    (five / "0.png").write_bytes(b"ruined")
+    (five / "4.png").write_bytes(b"ruined")
+    assert levels(open_clip(five).select(slice(1, 4))) == [1, 2, 3]
+
+
+def test_clip_can_be_read_twice(five):
+    clip = open_clip(five)
+    assert levels(clip) == levels(clip) == [0, 1, 2, 3, 4]
+
+
+def test_empty_or_backward_selection(five, refusal):
+    assert "has frames 0:5" in refusal(five, frames=slice(5, 9))
+    assert "backwards" in refusal(five, frames=slice(None, None, -1))
+
+
+@pytest.mark.parametrize(
+    ("odd", "found"),
+    [({"shape": (7, 9)}, "9 x 7 8-bit grey"), ({"dtype": np.uint16}, "16-bit grey"), ({"shape": (6, 8, 3)}, "RGB")],
+)
+def test_frames_must_be_alike(five, refusal, odd, found):
+    path = save(five / "3.png", **odd)
+    line = refusal(five)
+    assert line.startswith(f"{path} is ")
+    assert f"{found}, but the frames before it are 8 x 6 8-bit grey" in line
+
+
+def test_paths_that_hold_no_footage(tmp_path, refusal):
+    assert refusal(tmp_path / "absent") == f"{tmp_path / 'absent'} does not exist."
+    assert refusal(tmp_path).startswith(f"{tmp_path} holds no PNG")
+    os.mkfifo(tmp_path / "pipe")
+    assert "is a pipe" in refusal(tmp_path / "pipe")
+    (tmp_path / "1.png").symlink_to("gone.png")
+    assert "1.png does not exist" in refusal(tmp_path)
+
+
+def test_several_clips_are_not_joined(five, refusal):
+    (five / "a.MP4").touch()
+    assert "a.MP4 is a clip of its own" in refusal(five / "0.png", five / "a.MP4")
+    assert "is a clip of its own" in refusal(five, five)
+
+
+def test_too_many_frames(five, refusal, monkeypatch):
+    monkeypatch.setattr("turbulence.media.clip.MAX_FRAMES", 4)
+    assert "more than 4 frames" in refusal(five)
