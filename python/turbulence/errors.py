@@ -1,0 +1,14 @@
+"""The one error that bad input raises."""
+
+import math
+
+
+class InputError(ValueError):
+    """Frames, a file or a setting that can't be used. The message is one line that names the cause."""
+
+
+def require_within(name: str, value: float, low: float, high: float = math.inf) -> None:
+    """Refuse a setting that is not a finite number from `low` to `high`."""
+    if not (math.isfinite(value) and low <= value <= high):
+        allowed = f"from {low:g} to {high:g}" if math.isfinite(high) else f"at least {low:g}"
+        raise InputError(f"{name} must be {allowed}, got {value:g}")

@@ -1,0 +1,1 @@
+"""Imaging through Kolmogorov turbulence: its statistics, its PSFs and the tilt-then-blur model."""

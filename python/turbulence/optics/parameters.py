@@ -1,0 +1,44 @@
+"""What the air and the camera are like, in the units that decide the picture."""
+
+import math
+from dataclasses import dataclass
+
+from turbulence.errors import require_within
+from turbulence.optics.zernike import TILT_MODES, noll_covariance
+
+MAX_D_OVER_R0 = 6.0  # the strongest turbulence that the P2S network is trained for
+SAMPLING_RANGE = (0.25, 8.0)
+
+
+@dataclass(frozen=True)
+class Optics:
+    d_over_r0: float
+    """Aperture diameter over Fried's parameter."""
+    sampling: float = 2.0
+    """Pixels per lambda/D; 2 is Nyquist."""
+    footprint: float = 50.0
+    """The aperture's width in scene pixels: the scale on which tilt and blur change across the picture."""
+
+    def __post_init__(self) -> None:
+        require_within("D/r0", self.d_over_r0, 0, MAX_D_OVER_R0)
+        require_within("sampling", self.sampling, *SAMPLING_RANGE)
+        require_within("footprint", self.footprint, 1)
+
+    @property
+    def phase_scale(self) -> float:
+        """Phase rms, relative to D/r0 = 1."""
+        return self.d_over_r0 ** (5 / 6)
+
+    @property
+    def pixels_per_radian(self) -> float:
+        """How far one radian of a Zernike tilt mode moves the image."""
+        return 2 / math.pi * self.sampling
+
+    @property
+    def tilt_rms(self) -> float:
+        """Image motion along one axis, in pixels rms.
+
+        >>> round(Optics(d_over_r0=1, sampling=2).tilt_rms, 2)
+        0.85
+        """
+        return math.sqrt(noll_covariance(TILT_MODES)[0, 0]) * self.phase_scale * self.pixels_per_radian

@@ -1,0 +1,43 @@
+"""Moving a picture by fractions of a pixel without softening it."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from turbkern import warp
+
+_LOBES = 6
+
+
+@functools.lru_cache(16)
+def _doubling(length: int, device: torch.device) -> Tensor:
+    """Lanczos interpolation at every half pixel, mirrored at the ends: (2 length - 1, length)."""
+    taps = torch.arange(-_LOBES, length + _LOBES)
+    distance = torch.arange(2 * length - 1)[:, None] / 2 - taps
+    weights = torch.sinc(distance) * torch.sinc(distance / _LOBES) * (distance.abs() < _LOBES)
+    period = max(2 * length - 2, 1)
+    matrix = torch.zeros(2 * length - 1, length).index_add_(1, torch.minimum(taps % period, -taps % period), weights)
+    return (matrix / matrix.sum(1, keepdim=True)).to(device)
+
+
+def pixel_grid(flow: Tensor) -> Tensor:
+    """The x and y of every pixel of a flow: (2, H, W)."""
+    rows, columns = (torch.arange(length).to(flow) for length in flow.shape[-2:])
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+
+
+def displace(pictures: Tensor, flow: Tensor) -> Tensor:
+    """`pictures(p + flow(p))`, for pictures (N or 1, C, H, W) and a flow (N, 2, H, W).
+
+    A cubic alone loses a third of the contrast at 0.35 cycles per pixel, between pixels. On a doubled grid it doesn't.
+    """
+    rows, columns = (_doubling(length, pictures.device).to(pictures.dtype) for length in pictures.shape[-2:])
+    return warp(rows @ (pictures @ columns.T), torch.add(pixel_grid(flow), flow, alpha=2), mode="catmull_rom")
+
+
+def in_view(flow: Tensor) -> Tensor:
+    """1 where p + flow(p) is in the picture, falling to 0 a pixel outside it: (N, 1, H, W)."""
+    grid = pixel_grid(flow)
+    at = grid + flow
+    return (1 + torch.minimum(at, grid[:, -1:, -1:] - at).amin(1, keepdim=True)).clamp(0, 1)
