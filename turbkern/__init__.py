@@ -1,24 +1,19 @@
-"""Fused kernels for imaging through turbulence."""
+"""Fused CPU and GPU kernels for imaging through turbulence. Lengths are in pixels."""
 
-from dataclasses import dataclass
+from turbkern._backends import Backend, FallbackWarning, backends, use_backend, why_not
+from turbkern.ops.basis_conv import basis_conv
+from turbkern.ops.factored_sample import factored_sample
+from turbkern.ops.psd_sample import psd_sample
+from turbkern.ops.warp import warp
 
-import torch
-
-from turbkern.reference import basis_conv, factored_sample, psd_sample, warp
-
-__all__ = ["Backend", "backends", "basis_conv", "factored_sample", "psd_sample", "warp"]
-
-
-@dataclass(frozen=True)
-class Backend:
-    """What runs an op on a device, and why."""
-
-    name: str
-    native: bool
-    reason: str
-
-
-def backends(device: str | torch.device = "cpu") -> dict[str, Backend]:
-    """The back end of each op on `device`."""
-    ops = ("basis_conv", "warp", "factored_sample", "psd_sample")
-    return dict.fromkeys(ops, Backend("reference", False, f"no kernel is built for {device}"))
+__all__ = [
+    "Backend",
+    "FallbackWarning",
+    "backends",
+    "basis_conv",
+    "factored_sample",
+    "psd_sample",
+    "use_backend",
+    "warp",
+    "why_not",
+]

@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.24)
+project(turbkern LANGUAGES CXX)
+
+set(TURBKERN_OPENMP AUTO CACHE STRING "AUTO, ON or OFF. Without OpenMP, each call starts its own threads.")
+set(TURBKERN_SANITIZE OFF CACHE BOOL "Build with AddressSanitizer and UBSan.")
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# The kernels unroll by hand; GCC's -O3 only makes them spill registers.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O2;-Wall;-Wextra;-Wno-psabi;-ffp-contract=fast;-fno-math-errno>")
+include_directories(csrc)
+if(TURBKERN_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# On macOS, a second OpenMP runtime beside torch's aborts the process.
+if(TURBKERN_OPENMP STREQUAL "ON")
+  find_package(OpenMP REQUIRED)
+elseif(TURBKERN_OPENMP STREQUAL "AUTO" AND NOT APPLE)
+  find_package(OpenMP)
+endif()
+
+pybind11_add_module(_C NO_EXTRAS csrc/module.cpp)
+target_compile_definitions(_C PRIVATE
+  TK_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+  TK_THREADING="$<IF:$<BOOL:${OpenMP_CXX_FOUND}>,OpenMP,std::thread>")
+
+function(add_cpu_kernels isa)
+  add_library(${isa} OBJECT
+    csrc/cpu/basis_conv.cpp csrc/cpu/burn_flops.cpp csrc/cpu/factored_sample.cpp csrc/cpu/warp.cpp)
+  target_compile_definitions(${isa} PRIVATE TK_ISA=${isa})
+  target_compile_options(${isa} PRIVATE ${ARGN})
+  target_link_libraries(${isa} PUBLIC Threads::Threads $<$<BOOL:${OpenMP_CXX_FOUND}>:OpenMP::OpenMP_CXX>)
+  target_link_libraries(_C PRIVATE ${isa})
+endfunction()
+
+# Oldest first, and no link-time optimisation: the linker keeps the first copy of each standard-library template.
+add_cpu_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_cpu_kernels(avx2 -mavx2 -mfma)
+  add_cpu_kernels(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma)
+  target_compile_definitions(_C PRIVATE TK_X86)
+endif()

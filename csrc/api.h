@@ -1,0 +1,98 @@
+// What Python hands to a kernel: pointers, shapes and options. Nothing under csrc/ knows of torch.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define TK_INLINE __host__ __device__ __forceinline__
+#define TK_UNROLL _Pragma("unroll")
+#else
+#define TK_INLINE inline __attribute__((always_inline))
+#define TK_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace turbkern {
+
+using Index = std::int64_t;
+
+enum class Dtype { float32, float64, float16, bfloat16, int64 };
+enum class Padding { reflection, border, zeros };
+enum class Mode { bicubic, catmull_rom, bilinear, nearest };
+
+// A strided tensor of up to four axes. A view with no data stands for a tensor that isn't given, or isn't wanted.
+struct View {
+  void* data = nullptr;
+  Dtype dtype = Dtype::float32;
+  Index size[4] = {1, 1, 1, 1};
+  Index stride[4] = {0, 0, 0, 0};  // in elements
+
+  TK_INLINE explicit operator bool() const { return data != nullptr; }
+
+  template <class T>
+  TK_INLINE T* at(Index i, Index j = 0, Index k = 0, Index l = 0) const {
+    return static_cast<T*>(data) + (i * stride[0] + j * stride[1] + k * stride[2] + l * stride[3]);
+  }
+};
+
+// Where a kernel runs.
+struct Launch {
+  int threads = 1;            // CPU
+  int device = 0;             // GPU
+  std::uintptr_t stream = 0;  // GPU
+};
+
+// Gather, scatter and all their gradients are derivatives of one sum,
+//   sum over pixels p and taps t of  centre(p) * psf_p(t) * surround(p + t),   psf_p = sum_k weights_k(p) basis_k.
+// Each d_ view that is given gets the derivative by that tensor added to it; d_centre and d_surround not both.
+// The padding mode extends the centre and the weights with `scatter`, and the surround without.
+struct ConvArgs {
+  View centre, surround;  // (N, C, H, W)
+  View weights;           // (N, K, h, w)
+  View basis;             // (K, S, S)
+  View d_centre, d_surround, d_weights, d_basis;
+  Index spacing;
+  bool scatter;
+  Padding padding;
+  bool per_node;  // mix a PSF at each node, rather than convolve with each basis function
+};
+
+// With `grad`, a backward pass: it adds to d_image and writes d_flow. Without, it writes `out`.
+struct WarpArgs {
+  View image;      // (N or 1, C, Hi, Wi)
+  View flow;       // (N, 2, H, W)
+  View out, grad;  // (N, C, H, W)
+  View d_image, d_flow;
+  View d_image_scale;  // GPU: if given, d_image holds int64 sums of the terms times this double
+  Mode mode;
+  Padding padding;
+};
+
+// With `grad`, a backward pass: it adds to d_plane and d_line, and writes d_coords. Without, it writes `out`.
+struct FactoredArgs {
+  View plane;      // (h, w, Q)
+  View line;       // (T, Q)
+  View coords;     // (P, 3)
+  View out, grad;  // (P, Q)
+  View d_plane, d_line, d_coords;
+  View d_plane_scale, d_line_scale;  // GPU: as WarpArgs::d_image_scale
+};
+
+// Each is defined once per instruction set.
+#define TK_DECLARE_CPU_KERNELS(isa)                         \
+  namespace isa {                                           \
+  void basis_conv(const ConvArgs&, const Launch&);          \
+  void warp(const WarpArgs&, const Launch&);                \
+  void factored_sample(const FactoredArgs&, const Launch&); \
+  double burn_flops(Index rounds, const Launch&);           \
+  }
+TK_DECLARE_CPU_KERNELS(baseline)
+TK_DECLARE_CPU_KERNELS(avx2)
+TK_DECLARE_CPU_KERNELS(avx512)
+
+namespace cuda {
+void warp(const WarpArgs&, const Launch&);
+void factored_sample(const FactoredArgs&, const Launch&);
+const char* obstacle(int device);  // why the kernels can't run there, or null
+}  // namespace cuda
+
+}  // namespace turbkern

@@ -1,0 +1,31 @@
+// basis_conv on the CPU. The basis and its gradient must be contiguous.
+#include "cpu/conv/per_function.h"
+#include "cpu/conv/per_node.h"
+
+namespace turbkern::TK_ISA {
+namespace {
+
+template <class Plan, class Worker>
+void follow_route(const ConvProblem& problem, int threads) {
+  const FlushDenormals flush;
+  Plan plan(problem);
+  run_workers(plan.tasks(), threads, [&] { return Worker(plan); });
+}
+
+template <class T>
+void run(const ConvProblem& problem, int threads) {
+  if (problem.per_node) {
+    follow_route<NodePlan<T>, NodeWorker<T>>(problem, threads);
+  } else {
+    follow_route<FunctionPlan<T>, FunctionWorker<T>>(problem, threads);
+  }
+}
+
+}  // namespace
+
+void basis_conv(const ConvArgs& args, const Launch& launch) {
+  const ConvProblem problem(args);
+  (args.basis.dtype == Dtype::float64 ? run<double> : run<float>)(problem, launch.threads);
+}
+
+}  // namespace turbkern::TK_ISA

@@ -1,0 +1,188 @@
+// Vectors as wide as the instruction set that this file is compiled for, which TK_ISA names.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "api.h"
+
+namespace turbkern::TK_ISA {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32, kRegisters = 16;
+#elif defined(__aarch64__)
+constexpr int kVectorBytes = 16, kRegisters = 32;
+#else
+constexpr int kVectorBytes = 16, kRegisters = 16;
+#endif
+
+// At least four, so that a vector holds a row of a cubic's taps.
+template <class T>
+constexpr int kLanes = std::max<int>(4, kVectorBytes / sizeof(T));
+
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T>
+using Vec = typename VectorOf<T, kLanes<T>>::type;
+template <class T>
+using Int = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+template <class T>
+using IntVec = Vec<Int<T>>;
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+
+template <class T>
+TK_INLINE Vec<T> load(const T* from) {
+  Vec<T> v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class T>
+TK_INLINE void store(T* to, Vec<T> v) {
+  std::memcpy(to, &v, sizeof v);
+}
+
+// The first `count` lanes from strided memory, and zeros after them.
+template <class T>
+TK_INLINE Vec<T> load(const T* from, Index stride, Index count) {
+  if (count >= kLanes<T> && stride == 1) return load(from);
+  if (count >= kLanes<T> && stride == 0) return *from - Vec<T>{};
+#ifdef __AVX512F__
+  if (stride == 1) return (Vec<T>)_mm512_maskz_loadu_ps((1u << (count * sizeof(T) / 4)) - 1, from);
+#endif
+  T lanes[kLanes<T>] = {};
+  for (Index i = 0; i < std::min<Index>(count, kLanes<T>); ++i) lanes[i] = from[i * stride];
+  return load(lanes);
+}
+
+template <class T>
+TK_INLINE void store(T* to, Vec<T> v, Index count) {
+  if (count >= kLanes<T>) return store(to, v);
+#ifdef __AVX512F__
+  _mm512_mask_storeu_ps(to, (1u << (count * sizeof(T) / 4)) - 1, (__m512)v);
+#else
+  T lanes[kLanes<T>];
+  store(lanes, v);
+  std::copy_n(lanes, count, to);
+#endif
+}
+
+// Four lanes from each of from + offsets[0], from + offsets[4], ...
+template <class T>
+TK_INLINE Vec<T> load_quads(const T* from, const Int<T>* offsets) {
+  if constexpr (kLanes<T> == 4) {
+    return load(from + offsets[0]);
+#if defined(__AVX512F__)
+  } else if constexpr (kLanes<T> == 8) {
+    return (Vec<T>)_mm512_insertf32x8(_mm512_castps256_ps512((__m256)_mm256_loadu_pd(from + offsets[0])),
+                                      (__m256)_mm256_loadu_pd(from + offsets[4]), 1);
+  } else {
+    __m512 v = _mm512_castps128_ps512(_mm_loadu_ps(from + offsets[0]));
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + offsets[4]), 1);
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + offsets[8]), 2);
+    return _mm512_insertf32x4(v, _mm_loadu_ps(from + offsets[12]), 3);
+#elif defined(__AVX2__)
+  } else {
+    return _mm256_loadu2_m128(from + offsets[4], from + offsets[0]);
+#endif
+  }
+}
+
+template <class T, class Pick, int... I>
+TK_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b, Pick, std::integer_sequence<int, I...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Pick::lane(I, kLanes<T>)...);
+#else
+  return __builtin_shuffle(a, b, IntVec<T>{Pick::lane(I, kLanes<T>)...});
+#endif
+}
+
+// Lane i of the result is lane Pick::lane(i, lanes) of a and b laid end to end.
+template <class T, class Pick>
+TK_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b, Pick pick) {
+  return shuffle<T>(a, b, pick, std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+// Of each pair of blocks of D lanes, the first (or the second) of a, then the same of b.
+template <int D, bool Second>
+struct Blocks {
+  static constexpr int lane(int i, int lanes) { return (i & D ? lanes + i - D : i) + (Second ? D : 0); }
+};
+
+// Transposes each N x N block of N vectors.
+template <class T, int N = kLanes<T>, int D = N / 2>
+TK_INLINE void transpose(Vec<T>* rows) {
+  TK_UNROLL
+  for (int i = 0; i < N; ++i) {
+    if (i & D) continue;
+    const Vec<T> a = rows[i], b = rows[i + D];
+    rows[i] = shuffle<T>(a, b, Blocks<D, false>{});
+    rows[i + D] = shuffle<T>(a, b, Blocks<D, true>{});
+  }
+  if constexpr (D > 1) transpose<T, N, D / 2>(rows);
+}
+
+template <class T, int D = kLanes<T> / 2>
+TK_INLINE T sum_lanes(Vec<T> v) {
+  if constexpr (D == 0) {
+    return v[0];
+  } else {
+    return sum_lanes<T, D / 2>(v + shuffle<T>(v, v, Blocks<D, true>{}));
+  }
+}
+
+template <class T, int... I>
+TK_INLINE IntVec<T> lane_numbers(std::integer_sequence<int, I...>) {
+  return IntVec<T>{I...};
+}
+
+template <class T>
+TK_INLINE IntVec<T> lane_numbers() {
+  return lane_numbers<T>(std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+// A comparison's result with one bit to a lane.
+template <class T>
+TK_INLINE unsigned lane_bits(IntVec<T> mask) {
+  return sum_lanes<Int<T>>(mask & ((IntVec<T>{} + 1) << lane_numbers<T>()));
+}
+
+// Covers [first, end) with calls of body(start, size), where size is a compile-time constant of at most N.
+template <int N, class Body>
+TK_INLINE void in_blocks(Index first, Index end, Body&& body) {
+  for (; first + N <= end; first += N) body(first, std::integral_constant<int, N>{});
+  if constexpr (N > 1) in_blocks<N - 1>(first, end, body);
+}
+
+// Uninitialised memory on a cache line's boundary.
+template <class Element>
+class Buffer {
+ public:
+  explicit Buffer(Index size) : data_(::operator new(size * sizeof(Element), kAlignment)) {}
+  Element* get() const { return static_cast<Element*>(data_.get()); }
+  Element& operator[](Index i) const { return get()[i]; }
+  void clear(Index count) const { std::memset(data_.get(), 0, count * sizeof(Element)); }
+
+ private:
+  static constexpr std::align_val_t kAlignment{64};
+  struct Free {
+    void operator()(void* data) const { ::operator delete(data, kAlignment); }
+  };
+  std::unique_ptr<void, Free> data_;
+};
+
+}  // namespace turbkern::TK_ISA

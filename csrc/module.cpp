@@ -1,0 +1,101 @@
+// turbkern._C: one submodule of kernels for each instruction set, and one for CUDA.
+#include <pybind11/pybind11.h>
+
+#include <stdexcept>
+
+#include "api.h"
+
+namespace py = pybind11;
+using namespace py::literals;
+using namespace turbkern;
+
+// None, or (address, dtype, shape, strides).
+template <>
+struct py::detail::type_caster<View> {
+  PYBIND11_TYPE_CASTER(View, const_name("View"));
+
+  bool load(handle source, bool) {
+    if (source.is_none()) return true;
+    const auto fields = source.cast<tuple>();
+    const auto shape = fields[2].cast<tuple>(), strides = fields[3].cast<tuple>();
+    if (shape.size() > 4) return false;
+    value.data = reinterpret_cast<void*>(fields[0].cast<std::uintptr_t>());
+    value.dtype = Dtype(fields[1].cast<int>());
+    for (size_t i = 0; i < shape.size(); ++i) {
+      value.size[i] = shape[i].cast<Index>();
+      value.stride[i] = strides[i].cast<Index>();
+    }
+    return true;
+  }
+};
+
+namespace {
+
+using Unlocked = py::call_guard<py::gil_scoped_release>;
+template <class Args>
+using Entry = void (*)(const Args&, const Launch&);
+
+void bind_sampling(py::module_ kernels, Entry<WarpArgs> warp, Entry<FactoredArgs> factored_sample) {
+  const auto none = py::none();
+  kernels.def(
+      "warp",
+      [=](Launch launch, int mode, int padding, View image, View flow, View out, View grad, View d_image, View d_flow,
+          View d_image_scale) {
+        warp({image, flow, out, grad, d_image, d_flow, d_image_scale, Mode(mode), Padding(padding)}, launch);
+      },
+      "launch"_a, "mode"_a, "padding"_a, "image"_a, "flow"_a, "out"_a = none, "grad"_a = none, "d_image"_a = none,
+      "d_flow"_a = none, "d_image_scale"_a = none, Unlocked());
+  kernels.def(
+      "factored_sample",
+      [=](Launch launch, View plane, View line, View coords, View out, View grad, View d_plane, View d_line,
+          View d_coords, View d_plane_scale, View d_line_scale) {
+        factored_sample({plane, line, coords, out, grad, d_plane, d_line, d_coords, d_plane_scale, d_line_scale},
+                        launch);
+      },
+      "launch"_a, "plane"_a, "line"_a, "coords"_a, "out"_a = none, "grad"_a = none, "d_plane"_a = none,
+      "d_line"_a = none, "d_coords"_a = none, "d_plane_scale"_a = none, "d_line_scale"_a = none, Unlocked());
+}
+
+void bind_cpu(py::module_ kernels, bool supported, Entry<ConvArgs> basis_conv, Entry<WarpArgs> warp,
+              Entry<FactoredArgs> factored_sample, double (*burn_flops)(Index, const Launch&)) {
+  kernels.attr("supported") = supported;
+  if (!supported) return;
+  bind_sampling(kernels, warp, factored_sample);
+  kernels.def(
+      "basis_conv",
+      [=](Launch launch, Index spacing, bool scatter, int padding, bool per_node, View centre, View surround,
+          View weights, View basis, View d_centre, View d_surround, View d_weights, View d_basis) {
+        basis_conv({centre, surround, weights, basis, d_centre, d_surround, d_weights, d_basis, spacing, scatter,
+                    Padding(padding), per_node},
+                   launch);
+      },
+      "launch"_a, "spacing"_a, "scatter"_a, "padding"_a, "per_node"_a, "centre"_a, "surround"_a, "weights"_a, "basis"_a,
+      "d_centre"_a, "d_surround"_a, "d_weights"_a, "d_basis"_a, Unlocked());
+  kernels.def("burn_flops", burn_flops, Unlocked());
+}
+
+}  // namespace
+
+#define BIND_CPU(isa, supported) \
+  bind_cpu(m.def_submodule(#isa), supported, isa::basis_conv, isa::warp, isa::factored_sample, isa::burn_flops)
+
+PYBIND11_MODULE(_C, m) {
+  py::class_<Launch>(m, "Launch", py::module_local()).def(py::init([](int threads, int device, std::uintptr_t stream) {
+    return Launch{threads, device, stream};
+  }));
+  m.attr("compiler") = TK_COMPILER;
+  m.attr("threading") = TK_THREADING;
+  BIND_CPU(baseline, true);
+#ifdef TK_X86
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  BIND_CPU(avx2, has_avx2);
+  BIND_CPU(avx512, has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"));
+#endif
+#ifdef TK_CUDA_DEVICE
+  py::module_ kernels = m.def_submodule("cuda");
+  bind_sampling(kernels, cuda::warp, cuda::factored_sample);
+  kernels.def("obstacle", cuda::obstacle);
+  kernels.attr("device_type") = TK_CUDA_DEVICE;
+#endif
+}

@@ -1,0 +1,136 @@
+"""Inputs for each op, and the comparison with its reference."""
+
+from dataclasses import dataclass, field
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import turbkern
+from turbkern._backends import CANDIDATES
+from turbkern._native import MODES, PADDING_MODES
+
+__all__ = ["MODES", "PADDING_MODES"]
+
+OPS = tuple(CANDIDATES)
+COORDINATES = {"flow", "coords", "fy", "fx"}
+
+
+def examples(count):
+    return settings(
+        max_examples=count, deadline=None, derandomize=True, database=None, suppress_health_check=HealthCheck
+    )
+
+
+def on_every_backend(op):
+    """Runs a test once for each kernel of an op. The `device` fixture forces it, and says where tensors belong."""
+    return pytest.mark.parametrize("device", CANDIDATES[op][:-1], indirect=True)
+
+
+def on_every_op_and_backend(reference=False):
+    pairs = [(op, name) for op in OPS for name in CANDIDATES[op] if reference or name != "reference"]
+    return pytest.mark.parametrize(("op", "device"), pairs, indirect=["device"])
+
+
+@dataclass
+class Call:
+    op: str
+    tensors: dict
+    options: dict = field(default_factory=dict)
+
+    def to(self, device=None, dtype=None):
+        """Coordinates stay at float32 or better."""
+
+        def convert(name, tensor):
+            precise = name in COORDINATES and dtype is not None
+            return tensor.to(device, torch.promote_types(dtype, torch.float32) if precise else dtype)
+
+        return self.replace(**{name: convert(name, tensor) for name, tensor in self.tensors.items()})
+
+    def replace(self, **tensors):
+        return Call(self.op, self.tensors | tensors, self.options)
+
+    def function(self, module=turbkern):
+        def of_tensors(*tensors):
+            return getattr(module, self.op)(**dict(zip(self.tensors, tensors, strict=True)), **self.options)
+
+        return of_tensors
+
+    def leaves(self, wanted=None):
+        return [x.detach().requires_grad_(wanted is None or name in wanted) for name, x in self.tensors.items()]
+
+    def __call__(self):
+        return self.function()(*self.tensors.values())
+
+    def results(self, function=None, wanted=None):
+        """The output, and the gradients of its product with a pattern that every dtype holds exactly."""
+        leaves = self.leaves(wanted)
+        out = (function or self.function())(*leaves)
+        pattern = torch.randint(-8, 9, out.shape, generator=torch.Generator().manual_seed(1)) / 8
+        out.backward(pattern.to(out))
+        grads = {name: leaf.grad for name, leaf in zip(self.tensors, leaves, strict=True) if leaf.requires_grad}
+        return {"out": out.detach(), **grads}
+
+
+def assert_matches_reference(call, wanted=None):
+    """Errors are held to a few roundings of the greatest value, or of 1, which is the inputs' scale."""
+    actual = call.results(wanted=wanted)
+    expected = call.to("cpu", torch.float64).results(call.function(turbkern.reference), wanted)
+    dtype = next(iter(call.tensors.values())).dtype
+    roundings = {torch.float64: 512, torch.float32: 64}.get(dtype, 1)
+    for name, truth in expected.items():
+        assert actual[name].dtype == (dtype if name == "out" else call.tensors[name].dtype)
+        peak = max(1, truth.nan_to_num(0).abs().max().item()) if truth.numel() else 1
+        torch.testing.assert_close(
+            actual[name].to("cpu", torch.float64),
+            truth,
+            rtol=0,
+            atol=roundings * torch.finfo(dtype).eps * peak,
+            equal_nan=True,
+            msg=lambda text, name=name: f"{name}: {text}",
+        )
+
+
+def normal(*shape, seed):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+
+
+def basis_conv_call(shape=(2, 2, 9, 11), functions=3, taps=3, spacing=4, **options):
+    count, _, height, width = shape
+    nodes = [-(-(size - 1) // spacing) + 1 for size in (height, width)]
+    tensors = {
+        "image": normal(*shape, seed=0),
+        "weights": normal(count, functions, *nodes, seed=1),
+        "basis": normal(functions, taps, taps, seed=2) / taps,
+    }
+    return Call("basis_conv", tensors, {"spacing": spacing, **options})
+
+
+def warp_call(shape=(1, 2, 7, 9), flows=2, size=(6, 19), reach=1.5, **options):
+    return Call("warp", {"image": normal(*shape, seed=0), "flow": reach * normal(flows, 2, *size, seed=1)}, options)
+
+
+def factored_sample_call(features=19, size=(4, 5), times=3, points=(3, 7)):
+    extent = torch.tensor([size[1], size[0], times])
+    tensors = {
+        "plane": normal(features, *size, seed=0),
+        "line": normal(features, times, seed=1),
+        "coords": (0.5 + 0.4 * normal(*points, 3, seed=2)) * extent,
+    }
+    return Call("factored_sample", tensors)
+
+
+def psd_sample_call(frames=2, modes=3, band=(4, 5), mixed=2, size=(3, 6), spacing=2.5):
+    tensors = {
+        "amplitude": normal(modes, *band, seed=0),
+        "noise": normal(frames, modes, *band, seed=1),
+        "fy": 0.1 * normal(band[0], seed=2),
+        "fx": 0.1 * normal(band[1], seed=3),
+    }
+    if mixed is not None:
+        tensors["mixing"] = normal(mixed, modes, seed=4)
+    return Call("psd_sample", tensors, {"size": size, "spacing": spacing})
+
+
+def small_call(op):
+    return globals()[f"{op}_call"]()

@@ -1,0 +1,1 @@
+"""One module for each op: its checks, and how it calls its kernels."""
