@@ -1,0 +1,28 @@
+"""The `turbulence` command.
+
+Commands import torch, and whatever else is slow to load, only once their arguments have been checked.
+"""
+
+import os
+from collections.abc import Sequence
+
+from turbulence.cli.failures import INTERRUPTED, explain
+from turbulence.cli.text import complain
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Whatever goes wrong is one line on stderr."""
+    try:
+        from turbulence.cli.app import app  # here, so that an early Ctrl-C is caught too
+
+        status = app(arguments, prog_name="turbulence", standalone_mode=False) or 0
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except Exception as error:
+        if os.environ.get("TURBULENCE_DEBUG"):
+            raise
+        message, status = explain(error)
+        complain(message)
+    if status == INTERRUPTED:  # typer itself turns Ctrl-C during a command into this status
+        complain("Interrupted.")
+    return status

@@ -1,0 +1,25 @@
+"""Exit statuses, and the line that goes with each failure."""
+
+from turbulence.errors import InputError
+
+FAILED = 1
+BAD_INPUT = 2
+OUT_OF_MEMORY = 3
+INTERRUPTED = 130
+
+# torch, on a CPU and on a GPU, and OpenCV say so in these words; none of them raises MemoryError.
+_OUT_OF_MEMORY_PHRASES = ("can't allocate memory", "out of memory", "insufficient memory", "bad_alloc")
+
+
+def explain(error: Exception) -> tuple[str, int]:
+    """What to tell the user, and the exit status."""
+    from typer import TyperException
+
+    if isinstance(error, InputError):
+        return str(error), BAD_INPUT
+    if isinstance(error, TyperException):
+        return " ".join(error.format_message().split()), BAD_INPUT
+    if isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in _OUT_OF_MEMORY_PHRASES):
+        return "Out of memory. Restore a part with --roi or --frames, or use another --device.", OUT_OF_MEMORY
+    first_line = str(error).strip().partition("\n")[0]
+    return f"Unexpected {type(error).__name__}: {first_line} (TURBULENCE_DEBUG=1 shows the traceback).", FAILED

@@ -1,0 +1,37 @@
+"""Options that several commands take, and the syntax of those that are not a plain number."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from turbulence.errors import InputError
+
+Device = Annotated[
+    str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one")
+]
+
+
+def parse_frames(text: str) -> slice:
+    """Python's slice syntax, forwards only.
+
+    >>> parse_frames("-20:")
+    slice(-20, None, None)
+    """
+    match = re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(0*[1-9]\d*)?)?", text)
+    if match is None:
+        raise InputError(f"--frames must be START:STOP, such as 0:20, with an optional positive :STEP; got '{text}'.")
+    return slice(*(None if bound is None else int(bound) for bound in match.groups()))
+
+
+def parse_roi(text: str) -> tuple[int, int, int, int]:
+    """Left, top, width and height.
+
+    >>> parse_roi("0,40,640,480")
+    (0, 40, 640, 480)
+    """
+    try:
+        x, y, width, height = map(int, text.split(","))
+    except ValueError:
+        raise InputError(f"--roi must be X,Y,W,H in whole pixels, such as 0,0,640,480; got '{text}'.") from None
+    return x, y, width, height
