@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(turbkern LANGUAGES CXX)
 
+set(TURBKERN_CUDA AUTO CACHE STRING "AUTO, ON, OFF, or HOST to emulate the CUDA kernels on the CPU for tests.")
 set(TURBKERN_OPENMP AUTO CACHE STRING "AUTO, ON or OFF. Without OpenMP, each call starts its own threads.")
 set(TURBKERN_SANITIZE OFF CACHE BOOL "Build with AddressSanitizer and UBSan.")
 
@@ -48,4 +49,25 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_kernels(avx2 -mavx2 -mfma)
   add_cpu_kernels(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma)
   target_compile_definitions(_C PRIVATE TK_X86)
+endif()
+
+set(cuda_sources csrc/cuda/factored_sample.cu csrc/cuda/warp.cu)
+if(TURBKERN_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(TURBKERN_CUDA STREQUAL "HOST")
+  set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+  target_sources(_C PRIVATE ${cuda_sources})
+  target_include_directories(_C PRIVATE csrc/cuda/host)
+  target_compile_definitions(_C PRIVATE TK_CUDA_DEVICE="cpu")
+elseif(TURBKERN_CUDA STREQUAL "ON" OR (TURBKERN_CUDA STREQUAL "AUTO" AND CMAKE_CUDA_COMPILER))
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)  # Later GPUs compile 90's PTX when they first use it.
+  endif()
+  enable_language(CUDA)
+  target_sources(_C PRIVATE ${cuda_sources})
+  set_target_properties(_C PROPERTIES
+    CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_RUNTIME_LIBRARY Static CUDA_STANDARD 17)
+  target_compile_definitions(_C PRIVATE TK_CUDA_DEVICE="cuda")
 endif()

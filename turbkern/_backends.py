@@ -68,7 +68,8 @@ def _extension_obstacle(backend: str, device: torch.device) -> str | None:
     if device.type != device_type:
         return f"it runs on {device_type} tensors, not {device.type}"
     if backend == "cuda":
-        obstacle: str | None = kernels.obstacle(device.index or 0)
+        with _native.current(device):
+            obstacle: str | None = kernels.obstacle(torch.cuda.current_device() if device.type == "cuda" else 0)
         return obstacle
     return None if kernels.supported else "this CPU lacks its instructions"
 

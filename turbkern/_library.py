@@ -47,7 +47,7 @@ class Op:
 
         torch.library.register_autograd(forward, first_derivative, setup_context=_saver(count), lib=LIBRARY)
         torch.library.register_autograd(backward, self._second_derivative, setup_context=_saver(count + 1), lib=LIBRARY)
-        return forward  # type: ignore[no-any-return]
+        return forward
 
     def _is_empty(self, shape: Sequence[int], args: Sequence[Any]) -> bool:
         return 0 in shape or any(tensor is not None and tensor.numel() == 0 for tensor in args[: len(self.tensors)])

@@ -1,5 +1,6 @@
 """The compiled extension, and how tensors are described to it."""
 
+import contextlib
 import importlib
 from typing import Any
 
@@ -24,6 +25,11 @@ def kernels(backend: str) -> Any:
     return getattr(extension, backend.removeprefix("cpu-"), None)
 
 
+def current(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    """Makes a GPU the current one."""
+    return torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext()
+
+
 def launch(device: torch.device) -> Any:
     """torch's current thread count and stream."""
     if device.type == "cuda":
@@ -39,4 +45,5 @@ def call(backend: str, kernel: str, *options: int, **tensors: Tensor | None) -> 
     }
     first = next(iter(tensors.values()))
     assert first is not None
-    getattr(kernels(backend), kernel)(launch(first.device), *options, **views)
+    with current(first.device):
+        getattr(kernels(backend), kernel)(launch(first.device), *options, **views)

@@ -109,7 +109,7 @@ def _differentiate(
     padding_mode: str,
 ) -> Derivatives:
     """Differentiate <grad, basis_conv(image, ...)>. Its derivative by grad is the op's result."""
-    dtype = image.dtype if backend == "triton" else working_dtype(image.dtype)
+    dtype = working_dtype(image.dtype)
     image, weights, grad = image.to(dtype), weights.to(dtype), None if grad is None else grad.to(dtype)
     basis = (basis if scatter else basis.flip(1, 2)).to(dtype).contiguous()
     centre, surround = (image, grad) if scatter else (grad, image)

@@ -1,0 +1,1 @@
+"""The Triton kernels. Importing any of these modules imports Triton."""
