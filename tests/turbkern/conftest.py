@@ -1,14 +1,63 @@
+"""Forcing a back end. With no GPU, Triton's kernels run in its interpreter, and CUDA's in an emulator built here."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
+import torch
 
 import turbkern
+from turbkern import _backends, _native
+
+ROOT = Path(__file__).parents[2]
+HAS_GPU = torch.cuda.is_available()
+if not HAS_GPU:
+    os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton reads this as it is imported.
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def emulated_extension():
+    if getattr(_native.kernels("cuda"), "device_type", None) == "cpu":
+        return _native.extension
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    if not (importlib.util.find_spec("pybind11") and shutil.which("cmake", path=path)) or sys.platform != "linux":
+        pytest.skip("building the CUDA emulator needs Linux, pybind11, cmake and ninja")
+    folder = ROOT / "build" / "emulated"
+    command = [sys.executable, "setup.py", "-q", "build_ext", "-b", folder, "-t", folder / "temp", "-j2"]
+    subprocess.run(command, cwd=ROOT, env=os.environ | {"PATH": path, "CMAKE_ARGS": "-DTURBKERN_CUDA=HOST"}, check=True)
+    spec = importlib.machinery.PathFinder.find_spec("emulated._C", [str(folder / "turbkern")])
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 @pytest.fixture
-def device(request):
+def fresh_choices():
+    """For tests that change what the choice of back end depends on."""
+    _backends._choose.cache_clear()
+    yield
+    _backends._choose.cache_clear()
+
+
+@pytest.fixture
+def device(request, monkeypatch, fresh_choices):
     """Forces the back end that is this fixture's parameter, and gives the device that it runs on."""
     backend = request.param
+    device = "cuda" if HAS_GPU and not backend.startswith("cpu-") else "cpu"
+    if backend == "cuda" and not HAS_GPU:
+        monkeypatch.setattr(_native, "extension", request.getfixturevalue("emulated_extension"))
     op = "psd_sample" if backend in ("cpu-blas", "triton") else "warp"
-    if obstacle := turbkern.why_not(op, backend, "cpu"):
+    obstacle = turbkern.why_not(op, backend, device)
+    if obstacle and backend in ("cpu-avx512", "cpu-avx2", "triton", "cuda"):
         pytest.skip(obstacle)
     with turbkern.use_backend(backend):
-        yield "cpu"
+        yield device

@@ -1,0 +1,274 @@
+"""Every op behaves like one of torch's own."""
+
+import pytest
+import torch
+
+import turbkern
+
+from .support import (
+    OPS,
+    assert_matches_reference,
+    basis_conv_call,
+    factored_sample_call,
+    on_every_op_and_backend,
+    psd_sample_call,
+    small_call,
+    warp_call,
+)
+
+every_op = pytest.mark.parametrize("op", OPS)
+every_device = pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+TINY = {
+    "basis_conv": basis_conv_call((1, 2, 4, 5), functions=2, spacing=2),
+    "warp": warp_call((1, 2, 5, 5), size=(2, 3)),
+    "factored_sample": factored_sample_call(features=2, size=(2, 3), points=(4,)),
+    "psd_sample": psd_sample_call(frames=1, modes=2, band=(2, 3), size=(2, 3)),
+}
+OPTIONS = {
+    "basis_conv": (4, True, "border"),
+    "warp": ("catmull_rom", "zeros"),
+    "factored_sample": (),
+    "psd_sample": ((3, 6), 2.5),
+}
+
+
+def assert_same(actual, expected, **tolerances):
+    torch.testing.assert_close(actual, expected, **({"rtol": 0, "atol": 0} | tolerances))
+
+
+@every_op
+@every_device
+@pytest.mark.parametrize("backend", [None, "reference"])
+def test_opcheck(op, where, backend):
+    with turbkern.use_backend(backend):
+        leaves = small_call(op).to(where, torch.float32).leaves()
+        torch.library.opcheck(getattr(torch.ops.turbkern, op), (*leaves, *OPTIONS[op]))
+
+
+@every_op
+@every_device
+def test_opcheck_of_the_backward_op(op, where):
+    call = small_call(op).to(where, torch.float32)
+    needs = [i != 1 for i in range(len(call.tensors))]
+    args = call(), *call.tensors.values(), *OPTIONS[op], needs
+    torch.library.opcheck(getattr(torch.ops.turbkern, f"{op}_backward"), args)
+
+
+@every_op
+@every_device
+def test_first_and_second_derivatives(op, where):
+    call = TINY[op].to(where)
+    assert torch.autograd.gradcheck(call.function(), call.leaves(), nondet_tol=1e-12)
+    with pytest.warns(turbkern.FallbackWarning, match="second derivative"):
+        assert torch.autograd.gradgradcheck(call.function(), call.leaves(), fast_mode=True, nondet_tol=1e-12)
+
+
+@every_op
+@every_device
+def test_compiles_to_one_graph_for_all_sizes(op, where):
+    larger = {
+        "basis_conv": basis_conv_call((5, 2, 14, 19)),
+        "warp": warp_call((1, 2, 12, 13), size=(10, 23)),
+        "factored_sample": factored_sample_call(points=(3, 11)),
+        "psd_sample": psd_sample_call(band=(7, 8)),
+    }
+    smaller = basis_conv_call((6, 2, 13, 25)) if op == "basis_conv" else small_call(op)
+    torch.compiler.reset()
+    compiled = torch.compile(smaller.function(), fullgraph=True, dynamic=True, backend="aot_eager")
+    for call, stance in (smaller.to(where), "default"), (larger[op].to(where), "fail_on_recompile"):
+        with torch.fx.experimental._config.patch(use_duck_shape=False), torch.compiler.set_stance(stance):
+            torch.testing.assert_close(call.results(compiled), call.results())
+
+
+@every_device
+def test_compiles_with_inductor(where):
+    calls = [small_call(op).to(where, torch.float32) for op in OPS]
+
+    def everything(*groups):
+        return [call.function()(*tensors) for call, tensors in zip(calls, groups, strict=True)]
+
+    def results(function):
+        groups = [call.leaves() for call in calls]
+        outs = function(*groups)
+        return outs, torch.autograd.grad(outs, [leaf for group in groups for leaf in group], [x.detach() for x in outs])
+
+    torch.testing.assert_close(results(torch.compile(everything, fullgraph=True)), results(everything))
+
+
+@every_op
+@every_device
+def test_autocast_computes_in_float32(op, where):
+    call = small_call(op).to(where, torch.float32)
+    name, first = next(iter(call.tensors.items()))
+    with torch.autocast(where, torch.bfloat16):
+        actual = call.replace(**{name: first.bfloat16()}).results()
+    expected = call.replace(**{name: first.bfloat16().float()}).results()
+    torch.testing.assert_close(actual, expected | {name: expected[name].bfloat16()})
+
+
+@on_every_op_and_backend(reference=True)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_types(op, device, dtype):
+    assert_matches_reference(TINY[op].to(device, dtype))
+
+
+def sliced(tensor):
+    return torch.stack([tensor, tensor + 1], -1)[..., 0]
+
+
+def reversed_axes(tensor):
+    order = list(range(tensor.ndim))[::-1]
+    return tensor.permute(order).contiguous().permute(order)
+
+
+def channels_last(tensor):
+    return tensor.movedim(-3, -1).contiguous().movedim(-1, -3) if tensor.ndim > 2 else tensor
+
+
+def cropped(tensor):
+    return torch.nn.functional.pad(tensor, (1, 2), value=torch.nan)[..., 1:-2]
+
+
+def broadcast(tensor):
+    return tensor[..., :1].expand_as(tensor)
+
+
+@on_every_op_and_backend()
+@pytest.mark.parametrize("layout", [sliced, reversed_axes, channels_last, cropped, broadcast])
+def test_any_layout_of_inputs_and_gradient(op, device, layout):
+    call = small_call(op).to(device, torch.float32)
+    call = call.replace(**{name: layout(tensor) for name, tensor in call.tensors.items()})
+
+    def gradients(arrange):
+        leaves = [arrange(tensor).detach().requires_grad_() for tensor in call.tensors.values()]
+        out = call.function()(*leaves)
+        assert out.is_contiguous()
+        return out, torch.autograd.grad(out, leaves, arrange(layout(out.detach())))
+
+    torch.testing.assert_close(gradients(lambda tensor: tensor), gradients(torch.Tensor.contiguous))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        basis_conv_call((0, 2, 5, 5)),
+        basis_conv_call((1, 0, 5, 5)),
+        basis_conv_call((1, 2, 0, 5), spacing=1),
+        basis_conv_call(functions=0),
+        warp_call(flows=0),
+        warp_call((1, 0, 4, 4)),
+        warp_call(size=(0, 3)),
+        factored_sample_call(points=(2, 0)),
+        factored_sample_call(features=0),
+        psd_sample_call(frames=0),
+        psd_sample_call(band=(0, 3)),
+        psd_sample_call(size=(4, 0)),
+    ],
+    ids=lambda call: call.op,
+)
+def test_empty_tensors(call):
+    assert_matches_reference(call)
+
+
+@on_every_op_and_backend()
+def test_one_pixel(op, device):
+    calls = {
+        "basis_conv": basis_conv_call((1, 1, 1, 1), functions=1, taps=5),
+        "warp": warp_call((1, 1, 1, 1), flows=1, size=(1, 1)),
+        "factored_sample": factored_sample_call(1, (1, 1), 1, ()),
+        "psd_sample": psd_sample_call(1, 1, (1, 1), 1, (1, 1)),
+    }
+    assert_matches_reference(calls[op].to(device))
+
+
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)  # This also fills new tensors with NaN.
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture
+def threads():
+    previous = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(previous)
+
+
+CROWDED = {  # many tiles or threads add to the same elements
+    "basis_conv": basis_conv_call((2, 2, 150, 140), functions=9, taps=21, spacing=8),
+    "warp": warp_call((1, 2, 60, 50), flows=3, size=(64, 70), reach=6),
+    "factored_sample": factored_sample_call(features=33, size=(6, 5), points=(3000,)),
+    "psd_sample": psd_sample_call(band=(40, 40)),
+}
+
+
+@on_every_op_and_backend(reference=True)
+def test_deterministic_results_repeat_bit_for_bit(op, device, deterministic, threads):
+    interpreted = device == "cpu" and turbkern.backends()[op].name == "triton"
+    call = (small_call(op) if interpreted else CROWDED[op]).to(device, torch.float32)
+    threads(3)
+    assert_matches_reference(call)
+    assert_same(call.results(), call.results())
+
+
+@every_op
+@pytest.mark.parametrize("count", [1, 2, 7])
+def test_any_thread_count(op, count, threads):
+    threads(count)
+    assert_matches_reference(CROWDED[op])
+
+
+def test_kernels_get_torchs_thread_count(threads):
+    def work(count):
+        threads(count)
+        return turbkern._native.kernels("cpu-baseline").burn_flops(1, turbkern._native.launch(torch.device("cpu")))
+
+    assert work(3) == 3 * work(1)
+
+
+@every_op
+def test_the_callers_floating_point_mode_is_kept(op):
+    small_call(op).results()
+    assert torch.tensor(1e-30) * 1e-10 > 0
+
+
+@pytest.mark.gpu
+@every_op
+def test_cuda_graph_replays_on_new_values(op):
+    """Capture fails on a launch outside the current stream, and on any synchronisation."""
+    call = small_call(op).to("cuda", torch.float32)
+    leaves = call.leaves()
+
+    def step():
+        out = call.function()(*leaves)
+        return out.detach(), torch.autograd.grad(out, leaves, out.detach())
+
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        step()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = step()
+    leaves[0].detach().mul_(2)
+    graph.replay()
+    torch.testing.assert_close(captured, step(), rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@every_op
+def test_tensors_on_a_gpu_that_is_not_current(op):
+    assert_matches_reference(small_call(op).to("cuda:1", torch.float32))
+    assert torch.cuda.current_device() == 0
+
+
+@pytest.mark.gpu
+@every_op
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_gpu_at_full_size(op, dtype):
+    """A missing kernel fails here rather than passing on the reference."""
+    assert turbkern.backends("cuda")[op].native, turbkern.backends("cuda")[op].reason
+    assert_matches_reference(CROWDED[op].to("cuda", dtype))
