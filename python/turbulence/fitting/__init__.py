@@ -1,0 +1,1 @@
+"""What the methods share: registration, deconvolution and the parts of a fit."""

@@ -1,0 +1,92 @@
+"""Linear filters on (..., H, W) pictures, and the passage between pixels and nodes."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from turbulence.optics.fields import node_count
+
+
+def luma(pictures: Tensor) -> Tensor:
+    """(..., C, H, W) -> (..., 1, H, W). The plain mean is the channel mix with the least noise."""
+    return pictures.mean(-3, keepdim=True)
+
+
+def slopes(pictures: Tensor) -> Tensor:
+    """Central differences along x and y: (..., 1, H, W) -> (..., 2, H, W)."""
+    return torch.cat(torch.gradient(pictures, dim=(-1, -2)), -3)
+
+
+def differences(pictures: Tensor) -> Tensor:
+    """Forward differences along x and y, zero at the far edges: (..., H, W) -> (2, ..., H, W)."""
+    return torch.stack(
+        [pictures.diff(dim=-1, append=pictures[..., -1:]), pictures.diff(dim=-2, append=pictures[..., -1:, :])]
+    )
+
+
+def differences_adjoint(steps: Tensor) -> Tensor:
+    """The transpose of `differences`, for steps that are zero at the far edges."""
+    along_x, along_y = steps
+    return along_x.roll(1, -1) - along_x + along_y.roll(1, -2) - along_y
+
+
+@functools.lru_cache(64)
+def _gaussian_matrix(length: int, sigma: float, stride: int, device: torch.device) -> Tensor:
+    centres = torch.arange(math.ceil(length / stride), device=device) * stride
+    distance = (torch.arange(length, device=device) - centres[:, None]) / sigma
+    weights = torch.exp(-(distance**2) / 2) * (distance.abs() < 4)
+    return weights / weights.sum(1, keepdim=True)
+
+
+def smooth(pictures: Tensor, sigma: float, stride: int = 1) -> Tensor:
+    """A Gaussian mean around every `stride`-th pixel, of the pixels that exist."""
+    rows, columns = (_gaussian_matrix(length, sigma, stride, pictures.device) for length in pictures.shape[-2:])
+    return rows @ pictures @ columns.T
+
+
+class Nodes:
+    """A grid with a node on every `spacing`-th pixel; a field is bilinear between its nodes."""
+
+    def __init__(self, size: Sequence[int], spacing: int, device: torch.device) -> None:
+        self.spacing = spacing
+        self.shape = node_count(size, spacing)
+        self._rows, self._columns = (
+            (
+                1 - (torch.arange(length, device=device)[:, None] / spacing - torch.arange(count, device=device)).abs()
+            ).clamp(min=0)
+            for length, count in zip(size, self.shape, strict=True)
+        )
+
+    def spread(self, field: Tensor) -> Tensor:
+        """(..., h, w) at the nodes -> (..., H, W) at the pixels."""
+        return self._rows @ (field @ self._columns.T)
+
+    def collect(self, pictures: Tensor) -> Tensor:
+        """The transpose of `spread`: each node's weighted sum of the pixels around it."""
+        return self._rows.T @ (pictures @ self._columns)
+
+
+def conjugate_gradients(
+    apply: Callable[[Tensor], Tensor], target: Tensor, precondition: Callable[[Tensor], Tensor], steps: int
+) -> Tensor:
+    """Approach the x with `apply(x) = target`, separately for each item along the first axis."""
+
+    def dot(a: Tensor, b: Tensor) -> Tensor:
+        return (a * b).sum(tuple(range(1, a.ndim)), keepdim=True)
+
+    tiny = torch.finfo(target.dtype).tiny
+    solution, residual = torch.zeros_like(target), target.clone()
+    direction = precondition(residual)
+    energy = dot(residual, direction)
+    for _ in range(steps):
+        change = apply(direction)
+        length = energy / dot(direction, change).clamp(min=tiny)
+        solution.addcmul_(length, direction)
+        residual.addcmul_(length, change, value=-1)
+        scaled = precondition(residual)
+        before, energy = energy, dot(residual, scaled)
+        direction = torch.addcmul(scaled, energy / before.clamp(min=tiny), direction)
+    return solution

@@ -1,0 +1,107 @@
+"""Dense registration of frames to their own mean geometry, coarse to fine, on any device."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from turbkern import warp
+from turbulence.fitting.filters import (
+    Nodes,
+    conjugate_gradients,
+    differences,
+    differences_adjoint,
+    luma,
+    slopes,
+    smooth,
+)
+from turbulence.optics.psf import interpolate
+from turbulence.optics.resampling import in_view
+
+_USUAL_STRAIN = 0.05  # the flow's change per pixel
+
+
+@dataclass(frozen=True)
+class RegistrationSettings:
+    spacing: int = 4
+    """Pixels between the flow's nodes."""
+    stiffness: float = 12.0
+    """The price of a bend in the flow, in units of the frames' mismatch. Less follows rougher tilt, and noise."""
+    steps: int = 4
+    """Gauss-Newton steps at each scale."""
+    presmoothing: float = 0.5
+    """Pixels. Keeps the flow from following noise and speckle."""
+    coarsest: int = 24
+    """The shorter side, in pixels, of the smallest scale."""
+
+
+def membrane(flow: Tensor) -> Tensor:
+    """The gradient of half the sum of squared differences between neighbouring nodes."""
+    return differences_adjoint(differences(flow))
+
+
+def flow_step(
+    flow: Tensor, slope: Tensor, pull: Tensor, weight: Tensor | float, nodes: Nodes, stiffness: Tensor | float
+) -> Tensor:
+    """The Gauss-Newton step of an elastic flow (T, 2, h, w).
+
+    `slope` (T or 1, 2, H, W) is how the pictures change with the flow, `weight` is each pixel's in the squared
+    mismatch, and `pull` (T, 2, h, w) is minus that mismatch's gradient.
+    """
+    weighted = slope * weight
+    along, across = nodes.collect(weighted * slope), nodes.collect(weighted[:, :1] * slope[:, 1:])
+    diagonal = along + 4 * stiffness
+    scale = diagonal.amax(1, keepdim=True)  # keeps the determinant in range
+    determinant = diagonal[:, :1] / scale * diagonal[:, 1:] - across / scale * across
+    inverse_along, inverse_across = diagonal.flip(1) / scale / determinant, -across / scale / determinant
+    step = conjugate_gradients(
+        lambda step: along * step + across * step.flip(1) + stiffness * membrane(step),
+        pull - stiffness * membrane(flow),
+        lambda residual: inverse_along * residual + inverse_across * residual.flip(1),
+        steps=8,
+    )
+    return step.clamp(-1, 1)  # a slope holds for about a pixel
+
+
+def _double(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
+    """The same flow at the next finer scale."""
+    for count in reversed(fine.shape):
+        position = torch.arange(count, device=flow.device) * fine.spacing / (2 * coarse.spacing)
+        flow = interpolate(flow, position).mT
+    return 2 * flow
+
+
+def _refine(pictures: Tensor, flow: Tensor, nodes: Nodes, stiffness: float) -> Tensor:
+    dense = nodes.spread(flow)
+    moved, seen = warp(pictures, dense, mode="catmull_rom"), in_view(dense)
+    reference = moved.mean(0, keepdim=True)
+    mismatch, slope = reference - moved, slopes(reference + moved) / 2
+    variance = mismatch.square().mean() + 1e-4 * slope.square().mean() + 1e-12
+    # Where the flow has proved rough, as under water, let it be so.
+    strain = differences(flow).square().mean().sqrt() / nodes.spacing
+    strain = torch.where(strain > 0, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)
+    price = stiffness * variance * (_USUAL_STRAIN / strain) ** 1.5
+    flow = flow + flow_step(flow, slope, nodes.collect(slope * (seen * mismatch)), seen, nodes, price)
+    return flow - flow.mean(0)
+
+
+def register(frames: Tensor, settings: RegistrationSettings) -> tuple[Tensor, Nodes]:
+    """Flows (T, 2, h, w) and their nodes. Warped by them the frames stand still; over the frames they average zero."""
+    grey = luma(frames)
+    pyramid = [smooth(grey, settings.presmoothing)]
+    for level in range(math.floor(math.log2(min(grey.shape[-2:]) / settings.coarsest))):
+        pyramid.append(smooth(pyramid[-1] if level else grey, 1, stride=2))
+    grids = [
+        Nodes(pictures.shape[-2:], settings.spacing // (2 if level else 1), frames.device)
+        for level, pictures in enumerate(pyramid)
+    ]
+
+    flow = frames.new_zeros(len(frames), 2, *grids[-1].shape)
+    for level in reversed(range(len(pyramid))):
+        nodes = grids[level]
+        for _ in range(settings.steps):
+            flow = _refine(pyramid[level], flow, nodes, settings.stiffness)
+        if level:
+            flow = _double(flow, nodes, grids[level - 1])
+    return flow, grids[0]

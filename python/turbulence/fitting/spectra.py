@@ -1,0 +1,80 @@
+"""Fourier transforms of pictures that are not periodic, and curves over radial frequency."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+
+from turbulence.optics.psf import interpolate, radial_frequency
+
+RINGS = 46  # a radial curve's samples, from 0 to the corner of the spectrum
+RING_WIDTH = 1 / 64  # cycles per pixel
+
+
+def ring_frequencies(device: torch.device | None = None) -> Tensor:
+    return torch.arange(RINGS, device=device) * RING_WIDTH
+
+
+def windowed_spectrum(pictures: Tensor) -> Tensor:
+    """The spectrum with faded edges and no mean, scaled so that white noise has its variance as its power."""
+    height, width = pictures.shape[-2:]
+
+    def fade(length: int) -> Tensor:
+        edge = length / 2 - (torch.arange(length, device=pictures.device) - (length - 1) / 2).abs()
+        return torch.sin(math.pi / 2 * (edge / min(length / 4, 24)).clamp(max=1)) ** 2
+
+    window = fade(height)[:, None] * fade(width)
+    mean = (pictures * window).sum((-2, -1), keepdim=True) / window.sum()
+    return torch.fft.rfft2((pictures - mean) * (window / window.norm()))
+
+
+def ring_means(power: Tensor, size: Sequence[int]) -> Tensor:
+    """The radial curve (..., RINGS) of a real array laid out as the `rfft2` of a picture of `size`."""
+    position = radial_frequency(size, power.device).flatten() / RING_WIDTH
+    ring = position.round().long()
+    sums = power.new_zeros(*power.shape[:-2], RINGS).index_add_(-1, ring, power.flatten(-2))
+    counts = ring.bincount(minlength=RINGS)
+    filled = counts.nonzero()[:, 0]  # a small picture has no sample in some rings
+    nearest = filled[(torch.arange(RINGS, device=power.device)[:, None] - filled).abs().argmin(1)]
+    return (sums / counts)[..., nearest]
+
+
+def power_curve(pictures: Tensor) -> Tensor:
+    """The mean radial power spectrum of (T, C, H, W) pictures: (C, RINGS)."""
+    total = sum(torch.view_as_real(windowed_spectrum(picture)).square().sum(-1) for picture in pictures)
+    return ring_means(torch.as_tensor(total) / len(pictures), pictures.shape[-2:])
+
+
+class Canvas:
+    """A periodic grid that holds a picture and a margin, so that filtering by FFT wraps nothing around."""
+
+    def __init__(self, size: Sequence[int], device: torch.device, margin: int = 24) -> None:
+        self.size = tuple(size)
+        self.shape = tuple(2 * next_fast_len(math.ceil(length / 2) + margin, real=True) for length in size)
+        self.frequency = radial_frequency(self.shape, device)
+        fy, fx = torch.fft.fftfreq(self.shape[0], device=device), torch.fft.rfftfreq(self.shape[1], device=device)
+        self.laplacian = 4 * torch.sin(math.pi * fy[:, None]) ** 2 + 4 * torch.sin(math.pi * fx) ** 2
+
+    def extend(self, pictures: Tensor) -> Tensor:
+        """Fill the margin with the mirror image at the far edge, fading into that at the near edge."""
+        for axis, length, full in zip((-2, -1), self.size, self.shape, strict=True):
+            lines = pictures.movedim(axis, -1)
+            mirrored = torch.cat([lines.flip(-1), lines], -1)
+            place = torch.arange(full - length, device=pictures.device)
+            far, near = mirrored[..., place % (2 * length)], mirrored[..., (length - 1 - place.flip(0)) % (2 * length)]
+            share = (2 * (place + 0.5) / len(place) - 0.5).clamp(0, 1)
+            margin = torch.lerp(far, near, torch.sin(math.pi / 2 * share) ** 2)
+            pictures = torch.cat([lines, margin], -1).movedim(-1, axis)
+        return pictures
+
+    def crop(self, pictures: Tensor) -> Tensor:
+        return pictures[..., : self.size[0], : self.size[1]]
+
+    def gain(self, curve: Tensor) -> Tensor:
+        """A radial curve at every frequency of the canvas."""
+        return interpolate(curve, self.frequency / RING_WIDTH)
+
+    def filter(self, pictures: Tensor, gain: Tensor) -> Tensor:
+        return torch.fft.irfft2(torch.fft.rfft2(pictures) * gain, self.shape)

@@ -1,0 +1,42 @@
+"""The account of a job's stages: how long each took, and how far along the whole is."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+import torch
+
+Progress = Callable[[str, float], None]
+"""Told the current stage's name and the share of the whole job that is done."""
+
+Advance = Callable[[float], None]
+"""Told that a further share of one piece of work is done. The shares add up to 1."""
+
+
+class Stages:
+    def __init__(
+        self, costs: Mapping[str, float], pieces: int, progress: Progress | None, device: torch.device
+    ) -> None:
+        """`costs` are the stages' expected times, in any unit. Each stage runs once for each piece."""
+        self.seconds: dict[str, float] = {}
+        self._shares = {name: cost / sum(costs.values()) / pieces for name, cost in costs.items()}
+        self._progress, self._device, self._done = progress, device, 0.0
+
+    @contextmanager
+    def run(self, name: str) -> Iterator[Advance]:
+        span = self._shares[name]
+        end = self._done + span
+
+        def advance(share: float) -> None:
+            self._done = min(self._done + share * span, end)
+            if self._progress:
+                self._progress(name, round(self._done, 9))
+
+        advance(0)
+        start = time.perf_counter()
+        with torch.profiler.record_function(name):
+            yield advance
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
+        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
+        advance(1)

@@ -1,0 +1,149 @@
+"""Frames of a still scene -> one sharp picture: survey, split, restore each piece, stitch."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from turbulence.errors import InputError
+from turbulence.fitting.colour import from_opponent, to_opponent
+from turbulence.fitting.deconvolution import Deconvolver
+from turbulence.fitting.stacking import Stack, stack_frames
+from turbulence.pixels import Pictures, choose_device
+from turbulence.progress import Progress, Stages
+from turbulence.settings import Settings, choose_settings
+from turbulence.survey.calibration import Calibration, calibrate
+from turbulence.survey.evidence import gather_evidence
+from turbulence.survey.selection import Region, select_frames
+from turbulence.survey.tone import Tone
+from turbulence.tiling.tiles import split, stitch
+from turbulence.tmfs.joint import fit_jointly
+from turbulence.tmfs.paper import fit_as_published
+
+
+@dataclass(frozen=True)
+class Restoration:
+    image: Pictures
+    """Like one of the frames that came in: the same kind of array, size and scale."""
+    d_over_r0: float
+    sampling: float
+    """Pixels per lambda/D. Like `d_over_r0`, it is estimated from the frames unless it was given."""
+    tilt_rms: float
+    """How far the frames move along one axis, in pixels."""
+    noise: float
+    """A frame's typical fine-grained deviation from the stack, as a share of white."""
+    frames_used: list[int]
+    frames_read: int
+    seconds: dict[str, float]
+    """Each stage's time."""
+    settings: Settings
+    device: str
+
+
+def _costs(settings: Settings, frames: int) -> dict[str, float]:
+    """The stages' times relative to one another, as measured on a CPU."""
+    costs = {"register": 1.0 * frames, "calibrate": 0.1 * frames}
+    if settings.deconvolution:
+        costs["deconvolve"] = 2.0 * settings.deconvolution.steps
+    if settings.joint:
+        costs["fit"] = (2 + 0.5 * frames) * settings.joint.steps
+    if settings.paper:
+        costs["fit"] = (10 + 1.5 * frames) * settings.paper.steps
+    return costs
+
+
+def _restore_piece(frames: Tensor, stack: Stack, blur: Calibration, settings: Settings, stages: Stages) -> Tensor:
+    if settings.paper:
+        with stages.run("fit") as advance:
+            return fit_as_published(frames, settings.paper, settings.seed, advance)
+    if not settings.deconvolution:
+        return stack.image
+    with stages.run("deconvolve"):
+        solver = Deconvolver(to_opponent(stack.image), settings.deconvolution)
+        sharp = solver.solve(to_opponent(stack.image), stack.noise, blur.mtf)
+    if settings.joint:
+        with stages.run("fit") as advance:
+            sharp = fit_jointly(frames, stack, blur.mtf, blur.optics, solver, settings.joint, advance)
+    return from_opponent(sharp)
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def restore_image(
+    source: Pictures | Iterable[Pictures],
+    *,
+    preset: str = "default",
+    frames: slice | None = None,
+    roi: Region | None = None,
+    sharpen: float = 1.0,
+    d_over_r0: float | None = None,
+    sampling: float | None = None,
+    bit_depth: int | None = None,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Restoration:
+    """One sharp picture of a still scene, with the frames' mean geometry and brightness.
+
+    Args:
+        source: NumPy (T, H, W[, C]), torch (T, C, H, W), or any iterable of such frames. Grey or RGB, as uint8,
+            uint16 or floats with 1 as white.
+        preset: "fast" registers, stacks and deconvolves. "default" then fits every frame. "paper" is TMFS as published.
+        frames: Which frames to read.
+        roi: The region to restore, as x, y, width, height.
+        sharpen: Scales what the restoration adds to the stack; 0 gives the stack.
+        d_over_r0: The turbulence's strength, if known.
+        sampling: Pixels per lambda/D, if known.
+        bit_depth: 8 or 16 gives integers of that depth, whatever came in.
+        device: A torch device. The default is an NVIDIA GPU where there is one.
+        seed: For the random start of "paper". The other presets draw nothing.
+        progress: Called with a stage's name and the share of the whole job that is done.
+
+    Raises:
+        InputError: Before any long work, for frames or options that can't be used.
+
+    >>> from turbulence import simulate
+    >>> footage = simulate(torch.rand(1, 48, 64), d_over_r0=1, count=6)
+    >>> restore_image(footage, preset="fast").image.shape
+    torch.Size([1, 48, 64])
+    """
+    settings, where = choose_settings(preset, sharpen, d_over_r0, sampling, seed), choose_device(device)
+    if bit_depth not in (None, 8, 16):
+        raise InputError(f"bit depth must be 8 or 16, got {bit_depth}")
+    start = time.perf_counter()
+    footage = select_frames(source, frames or slice(None), roi, settings.most_frames)
+    tone, tiles = Tone.of(footage.frames), split(footage.frames.shape[-2:], settings.tiles)
+    stages = Stages(_costs(settings, len(footage.frames)), len(tiles), progress, where)
+    stages.seconds["read"] = time.perf_counter() - start
+
+    stacks, evidence = [], []
+    for tile in tiles:
+        with stages.run("register"):
+            stack, deviations = stack_frames(tone.stretch(tile.of(footage.frames).to(where)), settings.registration)
+        with stages.run("calibrate"):
+            evidence.append(gather_evidence(stack, deviations))
+        stacks.append(stack)
+    del deviations
+    blur = calibrate(evidence, [stack.contrast.item() ** 2 for stack in stacks], d_over_r0, sampling)
+
+    pieces = []
+    for tile, stack in zip(tiles, stacks, strict=True):
+        sharp = _restore_piece(tone.stretch(tile.of(footage.frames).to(where)), stack, blur, settings, stages)
+        pieces.append(torch.lerp(stack.image, sharp, float(sharpen)))
+    image = tone.undo(stitch(tiles, pieces, settings.tiles))
+
+    variance = torch.stack([stack.noise.median() for stack in stacks]).median() * len(footage.frames)
+    return Restoration(
+        image=footage.kind.with_depth(bit_depth).export(image),
+        d_over_r0=blur.optics.d_over_r0,
+        sampling=blur.optics.sampling,
+        tilt_rms=torch.stack([stack.flow.square().mean() for stack in stacks]).mean().sqrt().item(),
+        noise=variance.sqrt().item() * tone.span,
+        frames_used=footage.indices,
+        frames_read=footage.count,
+        seconds=stages.seconds,
+        settings=settings,
+        device=str(where),
+    )

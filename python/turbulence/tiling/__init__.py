@@ -1,0 +1,1 @@
+"""Splitting a large picture into pieces of bounded size, and joining their results."""

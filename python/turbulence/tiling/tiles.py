@@ -1,0 +1,57 @@
+"""Overlapping tiles that fade into one another."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class TileSettings:
+    size: int = 544
+    """The longest side, in pixels. It bounds a method's memory."""
+    overlap: int = 64
+    """Must exceed the blur's reach plus the tilt, twice over, to hide the joins."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: slice
+    columns: slice
+
+    def of(self, pictures: Tensor) -> Tensor:
+        return pictures[..., self.rows, self.columns]
+
+
+def _spans(length: int, settings: TileSettings) -> list[slice]:
+    count = max(1, math.ceil((length - settings.overlap) / (settings.size - settings.overlap)))
+    cuts = [round(index * (length - settings.overlap) / count) for index in range(count + 1)]
+    return [slice(cuts[index], cuts[index + 1] + settings.overlap) for index in range(count)]
+
+
+def split(size: Sequence[int], settings: TileSettings) -> list[Tile]:
+    """The fewest tiles of one size, to a pixel, that cover a picture."""
+    return [Tile(rows, columns) for rows in _spans(size[0], settings) for columns in _spans(size[1], settings)]
+
+
+def _fade(span: slice, length: int, overlap: int) -> Tensor:
+    """A tile's share along one axis. Its outer quarter of an overlap, which saw too little, counts for nothing."""
+    at = torch.arange(span.start, span.stop) + 0.5
+    inside = torch.full_like(at, overlap)
+    if span.start > 0:
+        inside = inside.minimum(at - span.start)
+    if span.stop < length:
+        inside = inside.minimum(span.stop - at)
+    return torch.sin(math.pi / 2 * (2 * inside / overlap - 0.5).clamp(0, 1)) ** 2
+
+
+def stitch(tiles: Sequence[Tile], pieces: Sequence[Tensor], settings: TileSettings) -> Tensor:
+    """The whole (C, H, W) picture from each tile's piece."""
+    height, width = tiles[-1].rows.stop, tiles[-1].columns.stop
+    whole = pieces[0].new_zeros(len(pieces[0]), height, width)
+    for tile, piece in zip(tiles, pieces, strict=True):
+        share = _fade(tile.rows, height, settings.overlap)[:, None] * _fade(tile.columns, width, settings.overlap)
+        tile.of(whole).addcmul_(piece, share.to(piece))
+    return whole

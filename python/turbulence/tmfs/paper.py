@@ -1,0 +1,117 @@
+"""TMFS as published. The paper fixes the structure and the lucky threshold; the other values are ours."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from turbulence.optics.model import Blur, psf_support, tilt_then_blur
+from turbulence.optics.p2s import trained_p2s
+from turbulence.optics.parameters import Optics
+from turbulence.optics.zernike import BLUR_MODES, noll_factor
+from turbulence.progress import Advance
+from turbulence.tmfs.image_network import ImageNetwork
+from turbulence.tmfs.losses import canny_edges, gradient_loss, lucky_loss, reconstruction_loss, steepness
+from turbulence.tmfs.shared_fields import BlurFields, SharedCorrelation, TiltFields
+
+_WARM_UP_PIXELS = 2048
+_WARM_UP_SHARE = 0.04  # of the time
+
+
+@dataclass(frozen=True)
+class PaperSettings:
+    steps: int = 400
+    warm_up_steps: int = 1500
+    """Fitting the image network to the frames' mean."""
+    width: int = 128
+    waves: int = 128
+    finest: float = 0.3
+    """The positional encoding's highest frequency, in cycles per pixel."""
+    optics: Optics = Optics(d_over_r0=2, sampling=2)  # noqa: RUF009 (frozen)
+    """D/r0 is where c1 and c2 start. The sampling is that of the PSF basis, which stays fixed."""
+    tilt_step: int = 4
+    blur_spacing: int = 16
+    tilt_length: float = 16.0
+    blur_length: float = 24.0
+    """Where the correlations start, in pixels."""
+    mask_threshold: float = 0.005
+    """alpha_p, relative to the peak amplitude. Lower lets the tilt copy the scene."""
+    gradient_weight: float = 0.05
+    canny_thresholds: tuple[int, int] = (40, 100)
+    lucky_weight: float = 0.003
+    lucky_threshold: float = 0.8
+    worst_frame_weight: float = 2.0
+    image_rate: float = 2e-3
+    tilt_rate: float = 0.04
+    blur_rate: float = 0.04
+    correlation_rate: float = 5e-3
+
+
+def _start_from_mean(image: ImageNetwork, frames: Tensor, steps: int, generator: torch.Generator) -> None:
+    mean = frames.mean(0)
+    optimizer = torch.optim.Adam(image.parameters(), 5e-3)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(steps):
+        pixels = torch.randint(mean[0].numel(), (_WARM_UP_PIXELS,), generator=generator)
+        optimizer.zero_grad()
+        image.error_at(pixels.to(frames.device), mean).backward()
+        optimizer.step()
+        schedule.step()
+
+
+def _unknowns(frames: Tensor, settings: PaperSettings, seed: int) -> tuple[ImageNetwork, TiltFields, BlurFields]:
+    count, size, spacing = len(frames), frames.shape[-2:], settings.blur_spacing
+    optics = settings.optics
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        image = ImageNetwork(frames.shape[1:], settings.width, settings.waves, settings.finest)
+        shared = SharedCorrelation(1, size, settings.tilt_step, max(optics.tilt_rms, 0.1) ** 2, settings.tilt_length)
+        tilts = TiltFields(shared, count, size, settings.mask_threshold)
+        shared = SharedCorrelation(
+            len(BLUR_MODES), size, spacing, max(optics.phase_scale, 0.1) ** 2, settings.blur_length
+        )
+        blurs = BlurFields(shared, count, size, settings.mask_threshold, spacing, noll_factor(BLUR_MODES))
+    return image.to(frames.device), tilts.to(frames.device), blurs.to(frames.device)
+
+
+@torch.enable_grad()
+def fit_as_published(frames: Tensor, settings: PaperSettings, seed: int, advance: Advance) -> Tensor:
+    """The sharp image (C, H, W) behind (T, C, H, W) frames in [0, 1]."""
+    image, tilts, blurs = _unknowns(frames, settings, seed)
+    _start_from_mean(image, frames, settings.warm_up_steps, torch.Generator().manual_seed(seed))
+    advance(_WARM_UP_SHARE)
+
+    p2s = trained_p2s(frames.device)
+    support = psf_support(settings.optics)
+    basis = p2s.basis_for(replace(settings.optics, d_over_r0=0), support)  # the 19 modes, and no blur from the rest
+    edges, observed_steepness = canny_edges(frames, settings.canny_thresholds), steepness(frames)
+    optimizer = torch.optim.Adam(
+        [
+            {"params": image.parameters(), "lr": settings.image_rate},
+            {"params": [tilts.noise], "lr": settings.tilt_rate},
+            {"params": [blurs.noise], "lr": settings.blur_rate},
+            {"params": [tilts.correlation.log_drops, blurs.correlation.log_drops], "lr": settings.correlation_rate},
+        ],
+        eps=1e-12,
+    )
+    # Adam's first steps are all of full size, which would wipe out the image's start.
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / 20, 1, 2 - 2 * step / settings.steps)
+    )
+
+    for _ in range(settings.steps):
+        sharp, tilt = image()[None], tilts()
+        blur = Blur(p2s(blurs()), basis, settings.blur_spacing)
+        predicted = tilt_then_blur(sharp, tilt, blur)
+        with_blur_frozen = tilt_then_blur(sharp, tilt, replace(blur, weights=blur.weights.detach()))
+        loss = (
+            reconstruction_loss(predicted, frames, settings.worst_frame_weight)
+            + settings.gradient_weight * gradient_loss(with_blur_frozen, observed_steepness, edges)
+            + settings.lucky_weight * lucky_loss(p2s.strehl(blur.weights), settings.lucky_threshold)
+        )
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+        advance((1 - _WARM_UP_SHARE) / settings.steps)
+    return image().detach()

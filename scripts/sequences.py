@@ -1,0 +1,142 @@
+"""Turbulent footage of many kinds, with its truth, to train and to tune on.
+
+Real footage strays from the textbook, so most of these do. Tilt doesn't match the blur, exposures are long, cameras
+shake, sharpen and compress, and hot air or water close to the lens smears the picture without diffracting it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import torch
+from scenes import log_uniform
+from torch import Tensor
+
+from turbkern import warp
+from turbulence.fitting.filters import smooth
+from turbulence.optics.fields import ZernikeFields
+from turbulence.optics.model import tilt_then_blur
+from turbulence.optics.parameters import Optics
+from turbulence.optics.resampling import displace
+from turbulence.optics.zernike import TILT_MODES
+from turbulence.simulation import Air
+
+MARGIN = 12  # cut off, so that light and motion cross the frames' borders
+RAYS = 10
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Footage:
+    frames: Tensor  # (T, C, H, W)
+    truth: Tensor  # (C, H, W): the scene through the same camera, with no air between
+    tilt: Tensor  # (T, 2, H, W)
+    optics: Optics | None
+    kind: str
+
+
+class Shoot:
+    """One random draw of the conditions under which a (C, H, W) scene is filmed."""
+
+    def __init__(self, random: np.random.Generator, scene: Tensor, count: int) -> None:
+        self.random, self.scene, self.count, self.size = random, scene, count, (scene.shape[1], scene.shape[2])
+        self.generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+
+    def sometimes(self, chance: float) -> bool:
+        return self.random.random() < chance
+
+    def ripples(self, sigma: float, rms: float) -> Tensor:
+        """A flow for every frame that is smooth over `sigma` pixels."""
+        reach = math.ceil(sigma)
+        noise = torch.randn(self.count, 2, *(side + 2 * reach for side in self.size), generator=self.generator)
+        field = smooth(noise, sigma)[..., reach:-reach, reach:-reach]
+        return field * (rms / field.std())
+
+    def rough_tilt(self, rms: float) -> Tensor:
+        """Tilt of that strength on a scale of its own."""
+        if self.sometimes(0.4):
+            return self.ripples(min(max(rms / log_uniform(self.random, 0.03, 0.35), 2), 25), rms)
+        fields = ZernikeFields(Optics(1, 1, max(log_uniform(self.random, 3, 60), 2 * rms)), TILT_MODES, self.size, CPU)
+        tilt = fields.at_nodes(fields.noise(self.count, self.generator), 1)
+        return (tilt - self.random.random() * tilt.mean((2, 3), keepdim=True)) * (rms / tilt.std())
+
+    def through_air(self, optics: Optics, loosely: bool) -> tuple[Tensor, Tensor]:
+        """Frames and their tilts."""
+        random = self.random
+        tilt, blur = Air(optics, self.size, CPU).draw(self.count, self.generator)
+        if not loosely:
+            return tilt_then_blur(self.scene[None], tilt, blur), tilt
+        if self.sometimes(0.7):
+            tilt = self.rough_tilt(min(optics.tilt_rms * log_uniform(random, 0.35, 1.8), 5))
+        if self.sometimes(0.5):  # a long exposure averages the speckle
+            blur = replace(
+                blur,
+                weights=torch.lerp(blur.weights, blur.weights.mean((0, 2, 3), keepdim=True), random.uniform(0, 0.7)),
+            )
+        if self.sometimes(0.5):  # less fine turbulence than Kolmogorov's leaves less halo
+            axis = torch.linspace(-1, 1, blur.basis.shape[-1]) / random.uniform(0.3, 0.9)
+            blur = replace(blur, basis=blur.basis * torch.exp(-(axis[:, None] ** 2 + axis**2)))
+        gamma = 2.2 if self.sometimes(0.2) else 1  # light mixes before a camera encodes it
+        frames = tilt_then_blur(self.scene[None] ** gamma, tilt, blur).clamp(min=0) ** (1 / gamma)
+        if self.sometimes(0.5):  # air close to the scene moves every pixel its own way
+            frames = displace(
+                frames, self.ripples(log_uniform(random, 0.2, 1.5), random.uniform(0.05, 0.4) * tilt.std().item())
+            )
+        return frames, tilt
+
+    def by_rays(self) -> tuple[Tensor, Tensor]:
+        """Each part of the aperture, and each moment of the exposure, sees the scene bent in its own way."""
+        random = self.random
+        rms = log_uniform(random, 0.4, 5) * self.sometimes(0.92)
+        tilt = self.rough_tilt(rms)
+        if self.sometimes(0.15):
+            return displace(self.scene[None], tilt), tilt
+        strength = torch.exp(random.uniform(0, 0.6) * torch.randn(self.count, 1, 1, 1, generator=self.generator))
+        smear = min(rms * log_uniform(random, 0.15, 1.5), 2.5)
+        along, across = (self.rough_tilt(smear * share) * strength for share in (1, random.random()))
+        ranks = torch.arange(RAYS) + 0.5
+        rays = torch.polar(2 * (ranks / RAYS).sqrt(), 2.4 * ranks)
+        views = (warp(self.scene[None], tilt + ray.real * along + ray.imag * across) for ray in rays - rays.mean())
+        return sum(views) / RAYS, tilt
+
+    def record(self, frames: Tensor, processed: bool) -> Tensor:
+        """Noise, 8 bits and perhaps JPEG."""
+        level = log_uniform(self.random, 0.001, 0.025) * self.sometimes(0.85)
+        noise = level * torch.randn(frames.shape, generator=self.generator)
+        if processed and self.sometimes(0.6):
+            noise = smooth(noise, self.random.uniform(0.4, 1))
+        levels = ((frames + noise).clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).contiguous().numpy()
+        if processed and self.sometimes(0.4):
+            quality = [cv2.IMWRITE_JPEG_QUALITY, int(self.random.integers(55, 98))]
+            for frame in levels:
+                frame[:] = np.atleast_3d(cv2.imdecode(cv2.imencode(".jpg", frame, quality)[1], cv2.IMREAD_UNCHANGED))
+        return torch.from_numpy(levels).permute(0, 3, 1, 2) / 255
+
+
+def draw_footage(random: np.random.Generator, scene: Tensor, count: int) -> Footage:
+    """`count` frames of a (C, H, W) scene, less `MARGIN` on every side."""
+    kind = str(random.choice(["textbook", "loose", "rays"], p=[0.28, 0.34, 0.38]))
+    if kind == "rays" or random.random() < 0.2:  # a soft lens is no turbulence
+        scene = smooth(scene, log_uniform(random, 0.35, 1.6 if kind == "rays" else 1))
+    shoot, optics = Shoot(random, scene, count), None
+    if kind == "rays":
+        frames, tilt = shoot.by_rays()
+    else:
+        optics = Optics(0.3 + 5.2 * random.beta(1.4, 2), log_uniform(random, 0.8, 5), log_uniform(random, 20, 250))
+        frames, tilt = shoot.through_air(optics, loosely=kind == "loose")
+
+    if kind != "textbook" and shoot.sometimes(0.2):
+        shake = torch.randn(count, 2, 1, 1, generator=shoot.generator).expand_as(tilt) * random.uniform(0, 3)
+        frames, tilt = displace(frames, shake), shake + displace(tilt, shake)
+    if kind != "textbook" and shoot.sometimes(0.25):  # scintillation, or light that flickers
+        frames = frames * (1 + shoot.ripples(log_uniform(random, 4, 25), log_uniform(random, 0.003, 0.03))[:, :1])
+    processed = shoot.sometimes({"textbook": 0, "loose": 0.3, "rays": 0.7}[kind])
+    if processed and shoot.sometimes(0.6):
+        amount, radius = random.uniform(0, 2), log_uniform(random, 0.7, 2)
+        frames = frames + amount * (frames - smooth(frames, radius))
+        if kind == "rays":
+            scene = (scene + amount * (scene - smooth(scene, radius))).clamp(0, 1)
+
+    inner = (..., slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
+    return Footage(shoot.record(frames[inner], processed), scene[inner], tilt[inner], optics, kind)
