@@ -49,8 +49,9 @@ $(VENV)/.torch:
 	@touch $@
 
 # The folders are listed too, so that removing a source file also rebuilds.
+# The second --quiet hides the notice that setuptools prints for editable installs; errors still show.
 $(VENV)/.project: $(VENV)/.torch pyproject.toml setup.py CMakeLists.txt $(shell find csrc)
-	$(PIP) --editable .
+	$(PIP) --quiet --editable .
 	@touch $@
 
 $(VENV)/.tools: $(VENV)/.torch pyproject.toml
