@@ -36,7 +36,10 @@ def test_picture_and_record_are_those_of_the_python_call(run, frames):
     assert_array_equal(read_still(Path("out.png")), expected.image, strict=True)
 
     lines = outcome.out.splitlines()
-    assert lines[0] == "Restoring 3 frames of 48 x 40 8-bit RGB to one 16-bit still, out.png, with the fast preset."
+    assert lines[0] == (
+        "Restoring the region 2,4,40,32 of 3 frames of 48 x 40 8-bit RGB "
+        "to one 16-bit still, out.png, with the fast preset."
+    )
     assert lines[-2].startswith("D/r0 1.50, sampling 2.50 ")
     assert lines[-1] == "Wrote out.png and out.json."
 
@@ -107,7 +110,7 @@ def test_depth_and_scale_are_kept_where_the_format_can(run, frames, stored, whit
         ("in -o out.png --frames ::0", "--frames must be"),
         ("in -o out.png --frames 6:9", "selects no frame"),
         ("in -o out.png --roi 1,2,3", "--roi must be"),
-        ("in -o out.png --roi 30,0,32,32", "roi"),
+        ("in -o out.png --roi 30,0,32,32", "outside the 48 x 40 frames"),
         ("in -o out.png --sharpen nan", "sharpen"),
         ("in -o out.png --device abacus", "abacus"),
         ("in -o out.png --preset best", "--preset"),

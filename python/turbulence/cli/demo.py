@@ -28,8 +28,8 @@ def demo(device: Device = None) -> None:
     media.check_outputs([OUTPUT], [PICTURE], overwrite=True)
     truth = media.read_still(PICTURE)
     say(f"Simulating {FRAMES} frames of {media.describe(truth)} at D/r0 {D_OVER_R0:g} and sampling {SAMPLING:g}.")
-    frames = turbulence.simulate(
-        truth, d_over_r0=D_OVER_R0, sampling=SAMPLING, count=FRAMES, noise=NOISE, device=device
+    frames = np.asarray(
+        turbulence.simulate(truth, d_over_r0=D_OVER_R0, sampling=SAMPLING, count=FRAMES, noise=NOISE, device=device)
     )
     say("Restoring them with the default preset, which is told neither number.")
     with show_progress() as progress:
@@ -39,7 +39,7 @@ def demo(device: Device = None) -> None:
     pictures = {
         "one frame": frames[0],
         "mean of frames": frames.mean(0).round().astype(truth.dtype),
-        "restored": result.image,
+        "restored": np.asarray(result.image),
     }
     say("Scores against the original; aligned ones forgive the mean warp, which no method can see:")
     header = ["", "PSNR", "SSIM", "aligned PSNR", "aligned SSIM"]

@@ -43,8 +43,11 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
             say(_log_line(bar.tasks[0]))
 
     if bar.console.is_interactive:
-        with bar:
+        try:  # `with bar` would leave the cursor hidden after a Ctrl-C during the first drawing
+            bar.start()
             yield update
+        finally:
+            bar.stop()
     else:
         yield update_and_log
 

@@ -41,7 +41,7 @@ def restore(
     ] = None,
     bit_depth: Annotated[Literal[8, 16] | None, Option(help="Bits per sample.", show_default="the input's")] = None,
     device: Device = None,
-    seed: Annotated[int, Option(metavar="N", help="Seed of the random numbers.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="Seed of the paper preset's random start.")] = 0,
     json_file: Annotated[
         str | None, Option("--json", metavar="FILE", help="Record the estimates, settings, frames used and times.")
     ] = None,
@@ -60,10 +60,10 @@ def restore(
     media.check_outputs(outputs, [*map(Path, inputs), *clip.files], overwrite)
 
     chosen = range(len(clip))[selection]
-    say(
-        f"Restoring {len(chosen)} frame{'s' * (len(chosen) > 1)} of {media.describe(first)} "
-        f"to one {f'{depth}-bit ' if depth else ''}still, {picture}, with the {preset} preset."
-    )
+    footage = f"{len(chosen)} frame{'s' * (len(chosen) > 1)} of {media.describe(first)}"
+    part = f"the region {roi} of " if roi else ""
+    bits = f"{depth}-bit " if depth else ""
+    say(f"Restoring {part}{footage} to one {bits}still, {picture}, with the {preset} preset.")
     with show_progress() as progress:
         result = turbulence.restore_image(
             clip,
@@ -78,7 +78,7 @@ def restore(
             seed=seed,
             progress=progress,
         )
-    media.write_still(picture, result.image)
+    media.write_still(picture, np.asarray(result.image))
     if json_file is not None:
         text = json.dumps(record(result, clip, context.params), indent=2)
         media.write_whole(Path(json_file), f"{text}\n".encode())
