@@ -36,7 +36,8 @@ target_compile_definitions(_C PRIVATE
 
 function(add_cpu_kernels isa)
   add_library(${isa} OBJECT
-    csrc/cpu/basis_conv.cpp csrc/cpu/burn_flops.cpp csrc/cpu/factored_sample.cpp csrc/cpu/warp.cpp)
+    csrc/cpu/basis_conv.cpp csrc/cpu/burn_flops.cpp csrc/cpu/factored_sample.cpp csrc/cpu/transpose.cpp
+    csrc/cpu/warp.cpp)
   target_compile_definitions(${isa} PRIVATE TK_ISA=${isa})
   target_compile_options(${isa} PRIVATE ${ARGN})
   target_link_libraries(${isa} PUBLIC Threads::Threads $<$<BOOL:${OpenMP_CXX_FOUND}>:OpenMP::OpenMP_CXX>)

@@ -78,12 +78,13 @@ struct FactoredArgs {
 };
 
 // Each is defined once per instruction set.
-#define TK_DECLARE_CPU_KERNELS(isa)                         \
-  namespace isa {                                           \
-  void basis_conv(const ConvArgs&, const Launch&);          \
-  void warp(const WarpArgs&, const Launch&);                \
-  void factored_sample(const FactoredArgs&, const Launch&); \
-  double burn_flops(Index rounds, const Launch&);           \
+#define TK_DECLARE_CPU_KERNELS(isa)                               \
+  namespace isa {                                                 \
+  void basis_conv(const ConvArgs&, const Launch&);                \
+  void warp(const WarpArgs&, const Launch&);                      \
+  void factored_sample(const FactoredArgs&, const Launch&);       \
+  void transpose_matrix(const View&, const View&, const Launch&); \
+  double burn_flops(Index rounds, const Launch&);                 \
   }
 TK_DECLARE_CPU_KERNELS(baseline)
 TK_DECLARE_CPU_KERNELS(avx2)

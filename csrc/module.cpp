@@ -57,7 +57,8 @@ void bind_sampling(py::module_ kernels, Entry<WarpArgs> warp, Entry<FactoredArgs
 }
 
 void bind_cpu(py::module_ kernels, bool supported, Entry<ConvArgs> basis_conv, Entry<WarpArgs> warp,
-              Entry<FactoredArgs> factored_sample, double (*burn_flops)(Index, const Launch&)) {
+              Entry<FactoredArgs> factored_sample, void (*transpose_matrix)(const View&, const View&, const Launch&),
+              double (*burn_flops)(Index, const Launch&)) {
   kernels.attr("supported") = supported;
   if (!supported) return;
   bind_sampling(kernels, warp, factored_sample);
@@ -71,13 +72,17 @@ void bind_cpu(py::module_ kernels, bool supported, Entry<ConvArgs> basis_conv, E
       },
       "launch"_a, "spacing"_a, "scatter"_a, "padding"_a, "per_node"_a, "centre"_a, "surround"_a, "weights"_a, "basis"_a,
       "d_centre"_a, "d_surround"_a, "d_weights"_a, "d_basis"_a, Unlocked());
+  kernels.def(
+      "transpose_matrix", [=](Launch launch, View source, View target) { transpose_matrix(source, target, launch); },
+      "launch"_a, "source"_a, "target"_a, Unlocked());
   kernels.def("burn_flops", burn_flops, Unlocked());
 }
 
 }  // namespace
 
-#define BIND_CPU(isa, supported) \
-  bind_cpu(m.def_submodule(#isa), supported, isa::basis_conv, isa::warp, isa::factored_sample, isa::burn_flops)
+#define BIND_CPU(isa, supported)                                                                                      \
+  bind_cpu(m.def_submodule(#isa), supported, isa::basis_conv, isa::warp, isa::factored_sample, isa::transpose_matrix, \
+           isa::burn_flops)
 
 PYBIND11_MODULE(_C, m) {
   py::class_<Launch>(m, "Launch", py::module_local()).def(py::init([](int threads, int device, std::uintptr_t stream) {

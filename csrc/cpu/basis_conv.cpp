@@ -24,7 +24,7 @@ void run(const ConvProblem& problem, int threads) {
 }  // namespace
 
 void basis_conv(const ConvArgs& args, const Launch& launch) {
-  const ConvProblem problem(args);
+  const ConvProblem problem(args, launch.threads);
   (args.basis.dtype == Dtype::float64 ? run<double> : run<float>)(problem, launch.threads);
 }
 

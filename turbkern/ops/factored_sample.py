@@ -42,13 +42,23 @@ def _check(plane: Tensor, line: Tensor, coords: Tensor) -> Sequence[int]:
     return *coords.shape[:-1], plane.shape[0]
 
 
+def _transposed(backend: str, matrix: Tensor) -> Tensor:
+    """matrix.T, contiguous."""
+    if backend == "cuda" or matrix.T.is_contiguous():
+        return matrix.T.contiguous()
+    out = matrix.new_empty(matrix.shape[::-1])
+    _native.call(backend, "transpose_matrix", source=matrix, target=out)
+    return out
+
+
 def _prepare(backend: str, plane: Tensor, line: Tensor, coords: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """(h, w, Q), (T, Q) and (P, 3). The kernels read a node's features together."""
     coords = coords.to(working_dtype(plane.dtype)).reshape(-1, 3)
     dtype = plane.dtype if backend == "cuda" else coords.dtype
-    plane, line = plane.to(dtype).permute(1, 2, 0), line.to(dtype).T.contiguous()
-    worth_a_copy = 8 * len(coords) > plane.shape[0] * plane.shape[1]
-    return plane.contiguous() if worth_a_copy else plane, line, coords
+    plane, line, (_, height, width) = plane.to(dtype), line.to(dtype).T.contiguous(), plane.shape
+    if 32 * len(coords) < height * width:  # too few points to pay for a copy
+        return plane.permute(1, 2, 0), line, coords
+    return _transposed(backend, plane.flatten(1)).view(height, width, -1), line, coords
 
 
 def _forward(backend: str, plane: Tensor, line: Tensor, coords: Tensor) -> Tensor:
@@ -80,7 +90,9 @@ def _backward(
         d_coords=None if d_coords is None else d_coords.view(-1, 3),
     )
     d_plane, d_line = plane_sum.result(), line_sum.result()
-    return None if d_plane is None else d_plane.permute(2, 0, 1), None if d_line is None else d_line.T, d_coords
+    if d_plane is not None:
+        d_plane = _transposed(backend, d_plane.flatten(0, 1)).unflatten(1, plane.shape[:2])
+    return d_plane, None if d_line is None else d_line.T, d_coords
 
 
 _op = Op(

@@ -137,7 +137,8 @@ class FunctionWorker {
   explicit FunctionWorker(Plan& plan) : plan_(plan), p(plan.p) {}
 
   void operator()(Index task) {
-    const Index frame = task % p.frames, ticket = task / p.frames;
+    Index frame, ticket;
+    std::tie(frame, ticket) = p.locate(task, plan_.across * plan_.down);
     const Index top = ticket / plan_.across * Plan::kTileRows, left = ticket % plan_.across * plan_.width;
     rows_ = {top, std::min(Plan::kTileRows, p.y.length() - top)};
     columns_ = {left, std::min(plan_.width, p.x.length() - left)};

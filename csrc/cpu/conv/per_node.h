@@ -142,8 +142,9 @@ class NodeWorker {
   explicit NodeWorker(Plan& plan) : plan_(plan), p(plan.p) {}
 
   void operator()(Index task) {
-    const Index ticket = task / p.frames, first = ticket % plan_.groups * plan_.group;
-    frame_ = task % p.frames;
+    Index ticket;
+    std::tie(frame_, ticket) = p.locate(task, plan_.groups * plan_.bands.size());
+    const Index first = ticket % plan_.groups * plan_.group;
     band_ = &plan_.bands[ticket / plan_.groups];
     segments_ = &plan_.segments[first];
     count_ = std::min<Index>(plan_.group, plan_.segments.size() - first);
@@ -158,10 +159,10 @@ class NodeWorker {
       convolve();
       Turnstile& turn = plan_.plane_turns[frame_ * p.channels + c];
       if (p.d_centre) {
-        synthesise<true>(tile.centre);
+        synthesise<true>(tile.centre, c);
         turn.pass(ticket, [&] { tile.centre.add(p.d_centre, frame_, c, strips_.get()); });
       } else if (p.d_surround) {
-        synthesise<false>(tile.surround);
+        synthesise<false>(tile.surround, c);
         turn.pass(ticket, [&] { tile.surround.add(p.d_surround, frame_, c, strips_.get()); });
       }
     }
@@ -234,7 +235,9 @@ class NodeWorker {
   template <bool Centre>
   void analyse(const Patch<T>& patch, Index channel) {
     for (Index i = 0; i < patch.strips(); ++i) {
-      patch.strip(Centre ? p.centre : p.surround, frame_, channel, i).read(strips_.get());
+      const View& view = Centre ? p.centre : p.surround;
+      patch.strip(view, frame_, channel, i).read(strips_.get());
+      if (i + 1 < patch.strips()) patch.strip(view, frame_, channel, i + 1).prefetch();
       for (Index s = 0; s < count_; ++s) {
         const T* window = segments_[s].window.data();
         const Index length = segments_[s].window.size();
@@ -251,9 +254,10 @@ class NodeWorker {
   }
 
   template <bool Centre>
-  void synthesise(const Patch<T>& patch) {
+  void synthesise(const Patch<T>& patch, Index channel) {
     strips_.clear(patch.vectors());
     for (Index i = 0; i < patch.strips(); ++i) {
+      patch.strip(Centre ? p.d_centre : p.d_surround, frame_, channel, i).prefetch();
       transformer_.get(count_, Centre ? centre_ : surround_, i);
       for (Index s = 0; s < count_; ++s) {
         const T* window = segments_[s].window.data();

@@ -1,6 +1,7 @@
 // The geometry of a call, which both routes share.
 #pragma once
 
+#include <tuple>
 #include <vector>
 
 #include "cpu/conv/strips.h"
@@ -41,7 +42,16 @@ struct ConvProblem : ConvArgs {
   const Index frames = image.size[0], channels = image.size[1], functions = basis.size[0], taps = basis.size[1];
   const Axis y{*this, image.size[2], weights.size[2]}, x{*this, image.size[3], weights.size[3]};
 
-  explicit ConvProblem(const ConvArgs& args) : ConvArgs(args) {}
+  const Index abreast;  // frames in progress at once
+
+  // The basis's gradient is summed in the order of the tasks, which therefore mustn't depend on the threads.
+  ConvProblem(const ConvArgs& args, int threads) : ConvArgs(args), abreast(args.d_basis ? 1 : threads) {}
+
+  // A task's frame and tile. Each thread tends to keep to one frame, whose pixels are then in its cache.
+  std::pair<Index, Index> locate(Index task, Index tiles) const {
+    const Index first = task / (abreast * tiles) * abreast, count = std::min(abreast, frames - first);
+    return {first + (task - first * tiles) % count, (task - first * tiles) / count};
+  }
 };
 
 // Positions [first, first + count) of an axis.

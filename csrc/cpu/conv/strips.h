@@ -37,6 +37,15 @@ struct StripRows {
     return rows;
   }
 
+  // A tile is tall and narrow, which the hardware's prefetcher can't follow.
+  TK_INLINE void prefetch() const {
+    constexpr Index line = 64 / sizeof(T);
+    for (int i = 0; stride == 1 && i < L; ++i) {
+      for (Index x = 0; row[i] && x < width + line - 1; x += line)
+        __builtin_prefetch(row[i] + std::min(x, width - 1), 0, 2);
+    }
+  }
+
   void read(Vec<T>* strip) const {
     for (Index next = 0; next < width; next += L) {
       const Index x = std::max<Index>(0, std::min(next, width - L));  // The last block overlaps the one before.
