@@ -2,10 +2,7 @@
 
 import importlib.util
 import os
-import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,7 +10,8 @@ import torch
 import turbkern
 from turbkern import _backends, _native
 
-ROOT = Path(__file__).parents[2]
+from .support import build_extension
+
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton reads this as it is imported.
@@ -28,12 +26,9 @@ def pytest_runtest_setup(item):
 def emulated_extension():
     if getattr(_native.kernels("cuda"), "device_type", None) == "cpu":
         return _native.extension
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    if not (importlib.util.find_spec("pybind11") and shutil.which("cmake", path=path)) or sys.platform != "linux":
-        pytest.skip("building the CUDA emulator needs Linux, pybind11, cmake and ninja")
-    folder = ROOT / "build" / "emulated"
-    command = [sys.executable, "setup.py", "-q", "build_ext", "-b", folder, "-t", folder / "temp", "-j2"]
-    subprocess.run(command, cwd=ROOT, env=os.environ | {"PATH": path, "CMAKE_ARGS": "-DTURBKERN_CUDA=HOST"}, check=True)
+    if sys.platform != "linux":
+        pytest.skip("the CUDA emulator needs Linux")
+    folder = build_extension("emulated", "-DTURBKERN_CUDA=HOST")
     spec = importlib.machinery.PathFinder.find_spec("emulated._C", [str(folder / "turbkern")])
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -1,6 +1,10 @@
 """Inputs for each op, and the comparison with its reference."""
 
+import os
+import subprocess
+import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,8 +16,26 @@ from turbkern._native import MODES, PADDING_MODES
 
 __all__ = ["MODES", "PADDING_MODES"]
 
+ROOT = Path(__file__).parents[2]
 OPS = tuple(CANDIDATES)
 COORDINATES = {"flow", "coords", "fy", "fx"}
+
+
+def python(*args, cwd=ROOT, launcher=(), **environment):
+    """Run this interpreter, with its environment's tools on PATH, and give what it printed."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(cwd)} | environment
+    done = subprocess.run([*launcher, sys.executable, *args], cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
+    return done.stdout
+
+
+def build_extension(name, *cmake_options):
+    """Build turbkern/_C in a folder of its own under build/, and give that folder."""
+    pytest.importorskip("pybind11")
+    folder = ROOT / "build" / name
+    python("setup.py", "build_ext", "-b", folder, "-t", folder / "temp", CMAKE_ARGS=" ".join(cmake_options))
+    return folder
 
 
 def examples(count):

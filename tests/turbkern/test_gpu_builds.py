@@ -1,24 +1,20 @@
 """The GPU kernels compile, whether or not there is a GPU to run them."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from turbkern import _native
 
+from .support import python
+
 
 def test_triton_kernels_compile_for_hopper():
     pytest.importorskip("triton")
     script = Path(__file__).with_name("compile_triton.py")
-    environment = os.environ | {"TRITON_INTERPRET": "0"}
-    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == {
+    assert json.loads(python(script, TRITON_INTERPRET="0")) == {
         "blur_kernel": False,
         "correlate_kernel": False,
         "gather_kernel": True,

@@ -1,8 +1,6 @@
 """Errors, the choice of back end, and what importing costs."""
 
 import re
-import subprocess
-import sys
 import warnings
 
 import pytest
@@ -11,7 +9,7 @@ import torch
 import turbkern
 from turbkern import _native
 
-from .support import OPS, assert_matches_reference, basis_conv_call, psd_sample_call, small_call, warp_call
+from .support import OPS, assert_matches_reference, basis_conv_call, psd_sample_call, python, small_call, warp_call
 
 every_op = pytest.mark.parametrize("op", OPS)
 
@@ -106,7 +104,7 @@ def test_falling_back_warns_unless_asked_for(op, monkeypatch, fresh_choices):
         call.results()
 
 
-def test_import_loads_only_the_standard_library_and_obeys_the_environment(monkeypatch):
+def test_import_loads_only_the_standard_library_and_obeys_the_environment():
     script = """
 import sys, torch
 before = set(sys.modules)
@@ -116,6 +114,5 @@ turbkern.warp(image, image).sum().backward()
 added = {name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
 print(*sorted(added - {"torch"}), "torch._dynamo" in sys.modules, turbkern.backends()["warp"].name)
 """
-    monkeypatch.setenv("TURBKERN_BACKEND", "cpu-baseline")
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    output = python("-c", script, TURBKERN_BACKEND="cpu-baseline")
     assert output.split() == ["turbkern", "False", "cpu-baseline"]

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# On a machine with a GPU: build, test every GPU kernel against its reference, then benchmark. Downloads nothing.
+# Needs nvcc, cmake and ninja, and a Python (PYTHON) with torch, Triton, setuptools, pybind11, pytest and hypothesis.
+# Usage: gpu_check.sh [RESULTS.json]
+set -euo pipefail
+results=$(realpath -m "${1:-gpu-results.json}")
+cd "$(dirname "$0")/../.."
+python=${PYTHON:-python3}
+
+CUDAARCHS=$("$python" -c '
+import sys, torch
+print("%d%d" % torch.cuda.get_device_capability()) if torch.cuda.is_available() else sys.exit("torch finds no GPU")')
+CMAKE_ARGS="-DTURBKERN_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=$CUDAARCHS" "$python" setup.py -q build_ext --inplace -t build/gpu
+
+# Most of the time goes on compiling Triton kernels, which pytest-xdist can spread over the cores.
+workers=$("$python" -c 'import importlib.util; print("-n8" if importlib.util.find_spec("xdist") else "")')
+"$python" -m pytest tests/turbkern --confcutdir tests/turbkern -q -k 'cuda or triton or gpu' $workers
+
+"$python" -m turbkern.bench --device cuda --size 256x256 1080x1920 --seconds 0.1 --json "$results" \
+  gather scatter gather_dense warp factored_sample psd_sample

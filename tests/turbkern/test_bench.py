@@ -1,0 +1,80 @@
+"""The benchmarks compare like with like. Nothing here asserts a time."""
+
+import json
+
+import pytest
+import torch
+
+import turbkern
+from turbkern.bench import machine
+from turbkern.bench.__main__ import main
+from turbkern.bench.cases import CASES, Case, basis_conv
+from turbkern.bench.trial import Arena, Trial
+
+CPU = torch.device("cpu")
+QUICK = ["--device", "cpu", "--seconds", "0", "--size", "20x24"]
+
+
+@pytest.fixture(autouse=True)
+def leave_the_machine_alone(monkeypatch):
+    monkeypatch.setattr(machine, "keep_freed_memory", lambda: None)
+    monkeypatch.setattr(machine, "roofline", lambda device: machine.Roofline(1e9, 1e9))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_eager_peer_agrees_with_the_op(name):
+    arena = Arena(CASES[name], (35, 50), CPU)
+    eager = {peer: make for peer, make in arena.contenders.items() if peer != "compiled"}
+    assert len(eager) > 1
+    for peer, make in eager.items():
+        assert Trial(arena, peer, make(), "forward+backward").record["error"] < 1e-4
+
+
+def test_a_rival_is_measured_and_written_as_json(tmp_path, capsys):
+    main(["warp", *QUICK, "--peers", "--rival", "turbkern.reference:warp", "--json", str(tmp_path / "out.json")])
+    results = json.loads((tmp_path / "out.json").read_text())["benchmarks"]
+    assert [result["extra_info"]["contender"] for result in results] == ["turbkern"] * 2 + [
+        "turbkern.reference:warp"
+    ] * 2
+    assert "| warp | 20x24 |" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "rival",
+    [
+        lambda image, flow, mode: turbkern.warp(image, flow, "bilinear"),
+        lambda image, flow, mode: turbkern.warp(image, flow.detach() + 0 * flow, mode),
+        lambda image, flow, mode: turbkern.warp(image, flow, mode) * torch.nan,
+    ],
+    ids=["values", "gradient", "nan"],
+)
+def test_a_rival_that_computes_something_else_is_refused(rival, monkeypatch):
+    monkeypatch.setattr(turbkern, "rival", rival, raising=False)
+    with pytest.raises(SystemExit, match="computes something else"):
+        main(["warp", *QUICK, "--peers", "--rival", "turbkern:rival"])
+
+
+def test_profile(tmp_path, capsys):
+    main(["gather", *QUICK, "--set", "taps=5", "--profile", str(tmp_path / "trace.json")])
+    assert "turbkern::basis_conv_backward" in capsys.readouterr().out
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+
+
+def test_an_unknown_setting_lists_the_known_ones(capsys):
+    with pytest.raises(SystemExit):
+        main(["warp", "--set", "taps=5"])
+    assert "warp has no setting taps; it has frames" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("spacing", [2, 16])
+def test_memory_stays_far_below_one_image_for_each_function(spacing):
+    settings = {"functions": 200, "taps": 5, "spacing": spacing}
+    arena = Arena(Case("many", basis_conv, settings), (512, 512), CPU)
+    image, weights, _ = arena.tensors
+    previous = torch.get_num_threads()
+    torch.set_num_threads(2)  # Each has scratch memory of its own.
+    peak = machine.peak_bytes(lambda: arena.run(arena.problem.ours, arena.tensors, backward=True), CPU)
+    torch.set_num_threads(previous)
+    if peak is None:
+        pytest.skip("this system doesn't report peak memory")
+    assert peak - weights.nbytes < 10 * image.nbytes
