@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#ifdef __AVX2__
+#ifdef __AVX512F__
 #include <immintrin.h>
 #endif
 
@@ -26,7 +26,7 @@ constexpr int kVectorBytes = 16, kRegisters = 32;
 constexpr int kVectorBytes = 16, kRegisters = 16;
 #endif
 
-// At least four, so that a vector holds a row of a cubic's taps.
+// At least four, so that a vector holds a column of a cubic's taps.
 template <class T>
 constexpr int kLanes = std::max<int>(4, kVectorBytes / sizeof(T));
 
@@ -79,27 +79,6 @@ TK_INLINE void store(T* to, Vec<T> v, Index count) {
   store(lanes, v);
   std::copy_n(lanes, count, to);
 #endif
-}
-
-// Four lanes from each of from + offsets[0], from + offsets[4], ...
-template <class T>
-TK_INLINE Vec<T> load_quads(const T* from, const Int<T>* offsets) {
-  if constexpr (kLanes<T> == 4) {
-    return load(from + offsets[0]);
-#if defined(__AVX512F__)
-  } else if constexpr (kLanes<T> == 8) {
-    return (Vec<T>)_mm512_insertf32x8(_mm512_castps256_ps512((__m256)_mm256_loadu_pd(from + offsets[0])),
-                                      (__m256)_mm256_loadu_pd(from + offsets[4]), 1);
-  } else {
-    __m512 v = _mm512_castps128_ps512(_mm_loadu_ps(from + offsets[0]));
-    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + offsets[4]), 1);
-    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + offsets[8]), 2);
-    return _mm512_insertf32x4(v, _mm_loadu_ps(from + offsets[12]), 3);
-#elif defined(__AVX2__)
-  } else {
-    return _mm256_loadu2_m128(from + offsets[4], from + offsets[0]);
-#endif
-  }
 }
 
 template <class T, class Pick, int... I>
@@ -155,12 +134,6 @@ TK_INLINE IntVec<T> lane_numbers() {
   return lane_numbers<T>(std::make_integer_sequence<int, kLanes<T>>{});
 }
 
-// A comparison's result with one bit to a lane.
-template <class T>
-TK_INLINE unsigned lane_bits(IntVec<T> mask) {
-  return sum_lanes<Int<T>>(mask & ((IntVec<T>{} + 1) << lane_numbers<T>()));
-}
-
 // Covers [first, end) with calls of body(start, size), where size is a compile-time constant of at most N.
 template <int N, class Body>
 TK_INLINE void in_blocks(Index first, Index end, Body&& body) {
@@ -172,7 +145,11 @@ TK_INLINE void in_blocks(Index first, Index end, Body&& body) {
 template <class Element>
 class Buffer {
  public:
-  explicit Buffer(Index size) : data_(::operator new(size * sizeof(Element), kAlignment)) {}
+  explicit Buffer(Index size) : data_(::operator new(size * sizeof(Element), kAlignment)), size_(size) {}
+  // Drops the contents if it has to grow.
+  void reserve(Index size) {
+    if (size > size_) *this = Buffer(size + size / 4);
+  }
   Element* get() const { return static_cast<Element*>(data_.get()); }
   Element& operator[](Index i) const { return get()[i]; }
   void clear(Index count) const { std::memset(data_.get(), 0, count * sizeof(Element)); }
@@ -183,6 +160,7 @@ class Buffer {
     void operator()(void* data) const { ::operator delete(data, kAlignment); }
   };
   std::unique_ptr<void, Free> data_;
+  Index size_;
 };
 
 }  // namespace turbkern::TK_ISA

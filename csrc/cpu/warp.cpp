@@ -1,218 +1,153 @@
-// warp on the CPU. What it writes must be contiguous.
-//
-// A vector holds neighbouring output pixels. Each loads its rows of four taps whole, and small transposes turn those
-// into one vector for each tap. Pixels whose taps cross the image's edge are left to the scalar code in sampling.h.
-#include "cpu/partial_sums.h"
-#include "sampling.h"
+// warp on the CPU, a tile of all the flows at a time. What it writes must be contiguous.
+#include <optional>
+
+#include "cpu/warp/block.h"
 
 namespace turbkern::TK_ISA {
 namespace {
 
-constexpr Index kBandRows = 16;      // Every flow visits a band before the next, while its pixels are in cache.
-constexpr Index kTaskPixels = 2048;  // Less isn't worth a thread.
+constexpr Index kTaskPixels = 2048;    // Less isn't worth a thread.
+constexpr Index kMostCells = 1 << 20;  // in a window, over all channels
+constexpr Index kCellsPerPixel = 16;   // A larger window costs more to copy than it saves.
 
-// Whether rows of taps are contiguous, and all offsets fit in 32 bits.
-bool suits_vectors(const WarpArgs& args) {
-  const View& image = args.image;
-  constexpr Index limit = 1 << 30;
-  return image.stride[3] == 1 && image.size[2] >= 4 && image.size[3] >= 4 &&
-         image.size[2] * std::max(image.stride[2], image.size[3]) < limit && args.flow.size[2] < limit &&
-         args.flow.size[3] < limit;
-}
+// The least and the greatest of many coordinates.
+template <class T>
+struct Extent {
+  static constexpr T kFar = 1 << 20;  // Up to here, rounding moves a coordinate by less than a pixel.
+  Vec<T> low = Vec<T>{} + kFar, high = Vec<T>{} - kFar, finite{};
 
-// One vector of output pixels.
+  TK_INLINE void include(Vec<T> coordinate, IntVec<T> exists) {
+    low = exists & (coordinate < low) ? coordinate : low;
+    high = exists & (coordinate > high) ? coordinate : high;
+    finite += coordinate - coordinate;
+  }
+
+  // The first and the count of the places where a first tap can be, or a count of 0 if they aren't bounded.
+  std::pair<Index, Index> first_taps() const {
+    T least = kFar, most = -kFar;
+    for (int i = 0; i < kLanes<T>; ++i) least = std::min<T>(least, low[i]), most = std::max<T>(most, high[i]);
+    if (sum_lanes<T>(finite) != 0 || least <= -kFar || most >= kFar) return {0, 0};
+    const Index first = Index(std::floor(least - T(1.25)));
+    return {first, Index(std::floor(most + T(0.75))) - first + 1};
+  }
+};
+
 template <Mode M, class T>
-class Block {
-  static constexpr int L = kLanes<T>, N = Kernel<M>::taps;
-  using V = Vec<T>;
-  using I = IntVec<T>;
+class TileWorker {
+  static constexpr int L = kLanes<T>;
+  using Part = typename PartialSums<T>::Part;
 
  public:
-  TK_INLINE Block(const WarpArgs& args, Index frame, Index y, Index x)
-      : args_(args),
-        frame_(frame),
-        y_(y),
-        x_(x),
-        count_(std::min<Index>(L, args.flow.size[3] - x)),
-        rows_(read(args.flow, 1), I{} + Int<T>(y), args.image.size[2] - N),
-        columns_(read(args.flow, 0), lane_numbers<T>() + Int<T>(x), args.image.size[3] - 4),
-        inside_(rows_.inside & columns_.inside & (lane_numbers<T>() < Int<T>(count_))) {
-    set_offsets(offsets_, args.image.stride[2]);
+  explicit TileWorker(const WarpArgs& args) : args_(args), flows_(args.flow.size[0] / args.image.size[0]) {}
+
+  void operator()(Index image, Box tile, Part* d_image) {
+    first_flow_ = image * flows_, tile_ = tile;
+    const std::optional<Box> box = bound();
+    if (!box) return for_each_step(1, [&](Index frame, Index y, Index x, Index) { one_pixel(frame, y, x, d_image); });
+    if (args_.out || args_.d_flow) image_.place(args_.image, args_.padding, *box), image_.read(args_.image, image);
+    if (d_image) d_image_.place(args_.image, args_.padding, *box), d_image_.clear();
+    args_.grad ? blocks<true>(*box) : blocks<false>(*box);
+    if (d_image) d_image_.add_to(*d_image);
   }
 
-  // The lanes that this class gets wrong, as bits.
-  TK_INLINE unsigned left_over() const { return ~lane_bits<T>(inside_) & ((1u << count_) - 1); }
-
-  TK_INLINE void write_output() const {
-    for (Index c = 0; c < args_.image.size[1]; ++c) {
-      V values[N][N];
-      gather(c, values);
-      store(args_.out.at<T>(frame_, c, y_, x_), interpolate(values, rows_.taps.weight, columns_.taps.weight), count_);
-    }
-  }
-
-  TK_INLINE void write_flow_gradient() const {
-    V along_x{}, along_y{};
-    for (Index c = 0; c < args_.image.size[1]; ++c) {
-      V values[N][N];
-      gather(c, values);
-      const V grad = read(args_.grad, c);
-      along_x += grad * interpolate(values, rows_.taps.weight, columns_.taps.slope);
-      along_y += grad * interpolate(values, rows_.taps.slope, columns_.taps.weight);
-    }
-    store(args_.d_flow.at<T>(frame_, 0, y_, x_), along_x, count_);
-    store(args_.d_flow.at<T>(frame_, 1, y_, x_), along_y, count_);
-  }
-
-  // Adds to the image's gradient, and widens [low, high] to the first taps' rows.
-  TK_INLINE void spread(T* d_image, I& low, I& high) const {
-    using Quad = typename VectorOf<T, 4>::type;
-    const Index width = args_.image.size[3], area = args_.image.size[2] * width;
-    low = inside_ & (rows_.first < low) ? rows_.first : low;
-    high = inside_ & (rows_.first > high) ? rows_.first : high;
-    alignas(64) Int<T> offsets[L];
-    set_offsets(offsets, width);
-    V across[4] = {};
-    std::copy_n(columns_.taps.weight, N, across);
-    transpose<T, 4>(across);
-    alignas(64) T quads[4][L], down[N][L];
-    TK_UNROLL
-    for (int j = 0; j < 4; ++j) store(quads[j], across[j]);
-    for (Index c = 0; c < args_.image.size[1]; ++c, d_image += area) {
-      const V grad = inside_ ? read(args_.grad, c) : V{};
-      TK_UNROLL
-      for (int i = 0; i < N; ++i) store(down[i], grad * rows_.taps.weight[i]);
-      // Every fourth pixel in turn: a load that partly overlaps a recent store has to wait for it.
-      for (int j = 0; j < 4; ++j) {
-        TK_UNROLL
-        for (int lane = 0; lane < L; lane += 4) {
-          Quad weights, sum;
-          std::memcpy(&weights, &quads[j][lane], sizeof weights);
-          T* corner = d_image + offsets[lane + j];
-          TK_UNROLL
-          for (int i = 0; i < N; ++i) {
-            std::memcpy(&sum, corner + i * width, sizeof sum);
-            sum += weights * down[i][lane + j];
-            std::memcpy(corner + i * width, &sum, sizeof sum);
-          }
-        }
+ private:
+  // Calls body(frame, y, x, the pixels left in the row).
+  template <class Body>
+  TK_INLINE void for_each_step(Index step, Body&& body) const {
+    const Box tile = tile_;
+    for (Index frame = first_flow_; frame < first_flow_ + flows_; ++frame) {
+      for (Index y = tile.top; y < tile.top + tile.height; ++y) {
+        for (Index x = 0; x < tile.width; x += step) body(frame, y, tile.left + x, tile.width - x);
       }
     }
   }
 
- private:
-  struct Axis {
-    I inside, first;
-    Taps<M, T, V> taps;
+  // A box around all first taps, unless the flows are too wild for a window to pay.
+  __attribute__((flatten)) std::optional<Box> bound() const {
+    Extent<T> across, down;
+    const View flow = args_.flow;
+    const Vec<T> lanes = __builtin_convertvector(lane_numbers<T>(), Vec<T>);
+    for_each_step(L, [&](Index frame, Index y, Index x, Index count) {
+      const IntVec<T> exists = lanes < T(count);
+      across.include(load(flow.at<T>(frame, 0, y, x), flow.stride[3], count) + (lanes + T(x - tile_.left)), exists);
+      down.include(load(flow.at<T>(frame, 1, y, x), flow.stride[3], count) + T(y - tile_.top), exists);
+    });
+    const auto [top, height] = down.first_taps();
+    const auto [left, width] = across.first_taps();
+    const Index cells = height * width;
+    if (cells == 0 || cells > kMostCells / args_.image.size[1]) return std::nullopt;
+    if (cells > kCellsPerPixel * flows_ * tile_.height * tile_.width) return std::nullopt;
+    return Box{tile_.top + top, tile_.left + left, height, width};
+  }
 
-    TK_INLINE Axis(V shift, I pixel, Index last) : taps(V{}) {
-      constexpr T far = 1 << 30;
-      inside = (shift > -far) & (shift < far);
-      shift = inside ? shift : V{};
-      I whole = __builtin_convertvector(shift, I);
-      whole = __builtin_convertvector(whole, V) > shift ? whole - 1 : whole;
-      const V t = shift - __builtin_convertvector(whole, V);
-      first = first_tap<M, T>(pixel + whole, t);
-      inside &= (first >= 0) & (first <= Int<T>(last));
-      taps = Taps<M, T, V>(t);
+  template <bool Backward>
+  __attribute__((flatten)) void blocks(const Box box) const {
+    const WarpArgs args = args_;  // A copy that the stores can't alias.
+    for_each_step(L, [&](Index frame, Index y, Index x, Index count) {
+      const Block<M, T> block(args, Backward && args.d_image ? d_image_ : image_, box, frame, y, x, count);
+      if (!Backward) block.write_output(image_);
+      if (Backward && args.d_flow) block.write_flow_gradient(image_);
+      if (Backward && args.d_image) block.spread(d_image_);
+    });
+  }
+
+  void one_pixel(Index frame, Index y, Index x, Part* d_image) const {
+    const WarpPixel<M, T> pixel(args_, frame, y, x);
+    if (args_.out) pixel.write_output();
+    if (args_.d_flow) pixel.write_flow_gradient();
+    if (!d_image || pixel.nowhere) return;
+    const Index height = args_.image.size[2], width = args_.image.size[3];
+    for (Index c = 0; c < args_.image.size[1]; ++c) {
+      const T grad = pixel.grad(c);
+      TK_UNROLL
+      for (int i = 0; i < pixel.N; ++i) {
+        TK_UNROLL
+        for (int j = 0; j < pixel.N; ++j) {
+          if (!pixel.reads(i, j)) continue;
+          d_image->data[(c * height + pixel.rows.source[i]) * width + pixel.columns.source[j]] +=
+              grad * pixel.rows.weight[i] * pixel.columns.weight[j];
+        }
+      }
     }
-  };
-
-  TK_INLINE V read(const View& view, Index channel) const {
-    return load(view.at<T>(frame_, channel, y_, x_), view.stride[3], count_);
-  }
-
-  // Left-over lanes point at the image's first pixels.
-  TK_INLINE void set_offsets(Int<T>* offsets, Index row_stride) const {
-    store(offsets, (rows_.first & inside_) * Int<T>(row_stride) + (columns_.first & inside_));
-    asm("" : "+m"(*reinterpret_cast<Int<T>(*)[L]>(offsets)));  // Loading a lane is cheaper than extracting it.
-  }
-
-  TK_INLINE void gather(Index channel, V (&values)[N][N]) const {
-    const T* plane = args_.image.at<T>(args_.image.size[0] == 1 ? 0 : frame_, channel);
-    TK_UNROLL
-    for (int i = 0; i < N; ++i) {
-      V quads[4];
-      TK_UNROLL
-      for (int j = 0; j < 4; ++j) quads[j] = load_quads(plane + i * args_.image.stride[2], offsets_ + j);
-      transpose<T, 4>(quads);
-      TK_UNROLL
-      for (int j = 0; j < N; ++j) values[i][j] = quads[j];
+    for (Index row : pixel.rows.source) {
+      if (row != kOutside) d_image->touch(row, row);
     }
   }
 
   const WarpArgs& args_;
-  const Index frame_, y_, x_, count_;
-  const Axis rows_, columns_;
-  const I inside_;
-  alignas(64) Int<T> offsets_[L];
+  const Index flows_;  // that read each image
+  Window<T> image_, d_image_;
+  Index first_flow_ = 0;
+  Box tile_{};
 };
-
-template <Mode M, class T>
-__attribute__((noinline)) void warp_pixel(const WarpArgs& args, Index frame, Index y, Index x,
-                                          typename PartialSums<T>::Part* d_image) {
-  const WarpPixel<M, T> pixel(args, frame, y, x);
-  if (args.out) pixel.write_output();
-  if (args.d_flow) pixel.write_flow_gradient();
-  if (!d_image || pixel.nowhere) return;
-  const Index height = args.image.size[2], width = args.image.size[3];
-  for (Index c = 0; c < args.image.size[1]; ++c) {
-    const T grad = pixel.grad(c);
-    TK_UNROLL
-    for (int i = 0; i < pixel.N; ++i) {
-      const Index row = pixel.rows.source[i];
-      TK_UNROLL
-      for (int j = 0; j < pixel.N; ++j) {
-        if (!pixel.reads(i, j)) continue;
-        d_image->data[(c * height + row) * width + pixel.columns.source[j]] +=
-            grad * pixel.rows.weight[i] * pixel.columns.weight[j];
-      }
-    }
-  }
-  for (Index row : pixel.rows.source) {
-    if (row != kOutside) d_image->touch(row, row);
-  }
-}
-
-template <Mode M, class T, bool Backward>
-void warp_row(const WarpArgs& args, Index frame, Index y, typename PartialSums<T>::Part* d_image) {
-  const Index width = args.flow.size[3];
-  if (!suits_vectors(args)) {
-    for (Index x = 0; x < width; ++x) warp_pixel<M, T>(args, frame, y, x, d_image);
-    return;
-  }
-  IntVec<T> low = IntVec<T>{} + INT32_MAX, high = IntVec<T>{} - Kernel<M>::taps;
-  for (Index x = 0; x < width; x += kLanes<T>) {
-    const Block<M, T> block(args, frame, y, x);
-    if (!Backward) block.write_output();
-    if (Backward && args.d_flow) block.write_flow_gradient();
-    if (Backward && d_image) block.spread(d_image->data, low, high);
-    for (unsigned lanes = block.left_over(); lanes; lanes &= lanes - 1) {
-      warp_pixel<M, T>(args, frame, y, x + __builtin_ctz(lanes), d_image);
-    }
-  }
-  for (int i = 0; d_image && i < kLanes<T>; ++i) d_image->touch(low[i], high[i] + Kernel<M>::taps - 1);
-}
 
 // A task takes some rows of every flow that reads one image.
 template <Mode M, class T>
 void run(const WarpArgs& args, int threads) {
-  const Index images = args.image.size[0], flows = args.flow.size[0] / images, height = args.flow.size[2];
-  const Index most_parts = std::min(height, ceil_div(flows * height * args.flow.size[3], kTaskPixels));
-  const Index parts = std::min(most_parts, ceil_div(args.d_image ? threads : 8 * threads, images));
+  const Index images = args.image.size[0], channels = args.image.size[1], flows = args.flow.size[0] / images;
+  const Index height = args.flow.size[2], width = args.flow.size[3];
+  // A tile's windows stay in L2. With few flows to share them, a squarer tile copies less margin.
+  const Index tile_height = flows < 4 ? 32 : 16, widest = std::clamp<Index>(16384 / tile_height / channels, 32, 256);
+  const Index tile_width = round_up(ceil_div(width, ceil_div(width, widest)), kLanes<T>);
+  const Index most_parts = std::min(ceil_div(height, tile_height), ceil_div(flows * height * width, kTaskPixels));
+  const Index parts = std::min(most_parts, ceil_div(args.d_image ? threads : 4 * threads, images));
+
   std::vector<PartialSums<T>> sums;
   for (Index i = 0; args.d_image && i < images; ++i) {
-    sums.emplace_back(args.d_image.at<T>(i), args.image.size[1], args.image.size[2], args.image.size[3], parts);
+    sums.emplace_back(args.d_image.at<T>(i), channels, args.image.size[2], args.image.size[3], parts);
   }
-  const auto row = args.grad ? warp_row<M, T, true> : warp_row<M, T, false>;
-  parallel_for(images * parts, threads, [&](Index task) {
-    const Index image = task / parts, part = task % parts, end = height * (part + 1) / parts;
-    auto* d_image = args.d_image ? &sums[image][part] : nullptr;
-    for (Index top = height * part / parts; top < end; top += kBandRows) {
-      for (Index frame = image * flows; frame < (image + 1) * flows; ++frame) {
-        for (Index y = top; y < std::min(top + kBandRows, end); ++y) row(args, frame, y, d_image);
+  run_workers(images * parts, threads, [&] {
+    return [&, worker = TileWorker<M, T>(args)](Index task) mutable {
+      const Index image = task / parts, part = task % parts;
+      const Index first = height * part / parts, rows = height * (part + 1) / parts - first;
+      const Index step = ceil_div(rows, ceil_div(rows, tile_height));
+      for (Index y = 0; y < rows; y += step) {
+        for (Index x = 0; x < width; x += tile_width) {
+          const Box tile{first + y, x, std::min(step, rows - y), std::min(tile_width, width - x)};
+          worker(image, tile, args.d_image ? &sums[image][part] : nullptr);
+        }
       }
-    }
+    };
   });
   for (PartialSums<T>& sum : sums) sum.add_up(threads);
 }

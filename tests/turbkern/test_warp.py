@@ -68,6 +68,14 @@ def test_wild_flows(device, mode, padding_mode, dtype):
 
 
 @on_every_backend("warp")
+@pytest.mark.parametrize("padding_mode", PADDING_MODES)
+@pytest.mark.parametrize("offset", [0, -70, 2**20 - 300, -(2**20) + 20])
+def test_many_tiles_near_and_far(device, padding_mode, offset):
+    call = warp_call((1, 1, 40, 290), size=(37, 301), padding_mode=padding_mode)
+    assert_matches_reference(call.replace(flow=call.tensors["flow"] + offset).to(device, torch.float32))
+
+
+@on_every_backend("warp")
 def test_a_small_shift_keeps_its_precision_far_from_the_origin(device):
     stripes = (torch.arange(8192, device=device) % 2).float().expand(1, 1, 4, -1)
     flow = torch.tensor([1e-4, 0], device=device).view(1, 2, 1, 1).expand(1, 2, 1, 8192)

@@ -50,10 +50,7 @@ def _check(image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Sequenc
 
 def _prepare(backend: str, image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
     flow = flow.to(working_dtype(image.dtype))
-    if backend == "cuda":
-        return image, flow
-    image = image.to(flow.dtype)
-    return image if image.stride(3) == 1 else image.contiguous(), flow  # The CPU loads rows of taps whole.
+    return image if backend == "cuda" else image.to(flow.dtype), flow
 
 
 def _forward(backend: str, image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Tensor:
