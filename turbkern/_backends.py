@@ -121,13 +121,14 @@ def _choose(op: str, device: torch.device, forced: str | None) -> Backend:
 def select(op: str, device: torch.device) -> str:
     """The back end for one call. Call it inside an op: a warning outside one would break a compiled graph."""
     backend = _choose(op, device, _forced)
-    if not backend.native and _forced != "reference":
+    if not backend.native:
         warn_of_fallback(op, backend.reason)
     return backend.name
 
 
 def warn_of_fallback(op: str, reason: str) -> None:
-    warnings.warn(f"turbkern.{op} runs on its slow reference: {reason}", FallbackWarning, stacklevel=1)
+    if _forced != "reference":
+        warnings.warn(f"turbkern.{op} runs on its slow reference: {reason}", FallbackWarning, stacklevel=1)
 
 
 def backends(device: str | torch.device = "cpu") -> dict[str, Backend]:

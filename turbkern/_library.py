@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from turbkern import _backends, _checks
 
@@ -47,7 +48,17 @@ class Op:
 
         torch.library.register_autograd(forward, first_derivative, setup_context=_saver(count), lib=LIBRARY)
         torch.library.register_autograd(backward, self._second_derivative, setup_context=_saver(count + 1), lib=LIBRARY)
-        return forward
+
+        def call(*args: Any) -> Tensor:
+            # The dispatcher would silently drop a forward-mode tangent.
+            if any(isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None for x in args[:count]):
+                self.check(*args)
+                _backends.warn_of_fallback(self.name, "the kernels have no forward-mode derivative")
+                return self.reference(*args)
+            out: Tensor = forward(*args)
+            return out
+
+        return call
 
     def _is_empty(self, shape: Sequence[int], args: Sequence[Any]) -> bool:
         return 0 in shape or any(tensor is not None and tensor.numel() == 0 for tensor in args[: len(self.tensors)])
@@ -92,8 +103,7 @@ class Op:
 
     def _second_derivative(self, ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
         *options, needs = ctx.options
-        if _backends.backends(cotangents[0].device)[self.name].native:
-            _backends.warn_of_fallback(self.name, "the kernels have no second derivative")
+        _backends.warn_of_fallback(self.name, "the kernels have no second derivative")
 
         def gradients(grad: Tensor, *tensors: Tensor | None) -> list[Tensor]:
             return [g for g in _pull_back(self.reference, [*tensors, *options], needs, grad) if g is not None]

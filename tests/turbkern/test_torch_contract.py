@@ -32,8 +32,7 @@ OPTIONS = {
 }
 
 
-def assert_same(actual, expected, **tolerances):
-    torch.testing.assert_close(actual, expected, **({"rtol": 0, "atol": 0} | tolerances))
+REORDERED = {"rtol": 1e-4, "atol": 1e-4}  # A GPU adds float32 terms in no fixed order.
 
 
 @every_op
@@ -42,7 +41,7 @@ def assert_same(actual, expected, **tolerances):
 def test_opcheck(op, where, backend):
     with turbkern.use_backend(backend):
         leaves = small_call(op).to(where, torch.float32).leaves()
-        torch.library.opcheck(getattr(torch.ops.turbkern, op), (*leaves, *OPTIONS[op]))
+        torch.library.opcheck(getattr(torch.ops.turbkern, op), (*leaves, *OPTIONS[op]), **REORDERED)
 
 
 @every_op
@@ -51,7 +50,7 @@ def test_opcheck_of_the_backward_op(op, where):
     call = small_call(op).to(where, torch.float32)
     needs = [i != 1 for i in range(len(call.tensors))]
     args = call(), *call.tensors.values(), *OPTIONS[op], needs
-    torch.library.opcheck(getattr(torch.ops.turbkern, f"{op}_backward"), args)
+    torch.library.opcheck(getattr(torch.ops.turbkern, f"{op}_backward"), args, **REORDERED)
 
 
 @every_op
@@ -61,6 +60,15 @@ def test_first_and_second_derivatives(op, where):
     assert torch.autograd.gradcheck(call.function(), call.leaves(), nondet_tol=1e-12)
     with pytest.warns(turbkern.FallbackWarning, match="second derivative"):
         assert torch.autograd.gradgradcheck(call.function(), call.leaves(), fast_mode=True, nondet_tol=1e-12)
+
+
+@every_op
+def test_forward_mode_derivatives_agree_with_reverse_mode(op):
+    function, point = TINY[op].function(), tuple(TINY[op].tensors.values())
+    with pytest.warns(turbkern.FallbackWarning, match="forward-mode"):
+        out, tangent = torch.func.jvp(function, point, point)
+    _, grads = torch.autograd.functional.vjp(function, point, out)
+    torch.testing.assert_close((out * tangent).sum(), sum((g * x).sum() for g, x in zip(grads, point, strict=True)))
 
 
 @every_op
@@ -92,7 +100,7 @@ def test_compiles_with_inductor(where):
         outs = function(*groups)
         return outs, torch.autograd.grad(outs, [leaf for group in groups for leaf in group], [x.detach() for x in outs])
 
-    torch.testing.assert_close(results(torch.compile(everything, fullgraph=True)), results(everything))
+    torch.testing.assert_close(results(torch.compile(everything, fullgraph=True)), results(everything), **REORDERED)
 
 
 @every_op
@@ -103,7 +111,8 @@ def test_autocast_computes_in_float32(op, where):
     with torch.autocast(where, torch.bfloat16):
         actual = call.replace(**{name: first.bfloat16()}).results()
     expected = call.replace(**{name: first.bfloat16().float()}).results()
-    torch.testing.assert_close(actual, expected | {name: expected[name].bfloat16()})
+    torch.testing.assert_close(actual.pop(name), expected.pop(name).bfloat16())
+    torch.testing.assert_close(actual, expected, **REORDERED)
 
 
 @on_every_op_and_backend(reference=True)
@@ -145,7 +154,7 @@ def test_any_layout_of_inputs_and_gradient(op, device, layout):
         assert out.is_contiguous()
         return out, torch.autograd.grad(out, leaves, arrange(layout(out.detach())))
 
-    torch.testing.assert_close(gradients(lambda tensor: tensor), gradients(torch.Tensor.contiguous))
+    torch.testing.assert_close(gradients(lambda tensor: tensor), gradients(torch.Tensor.contiguous), **REORDERED)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +218,7 @@ def test_deterministic_results_repeat_bit_for_bit(op, device, deterministic, thr
     call = (small_call(op) if interpreted else CROWDED[op]).to(device, torch.float32)
     threads(3)
     assert_matches_reference(call)
-    assert_same(call.results(), call.results())
+    torch.testing.assert_close(call.results(), call.results(), rtol=0, atol=0)
 
 
 @every_op
@@ -254,7 +263,7 @@ def test_cuda_graph_replays_on_new_values(op):
         captured = step()
     leaves[0].detach().mul_(2)
     graph.replay()
-    torch.testing.assert_close(captured, step(), rtol=1e-4, atol=1e-3)
+    torch.testing.assert_close(captured, step(), **REORDERED)
 
 
 @pytest.mark.gpu
