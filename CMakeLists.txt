@@ -11,6 +11,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+  OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -53,7 +55,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 set(cuda_sources csrc/cuda/factored_sample.cu csrc/cuda/warp.cu)
-if(TURBKERN_CUDA STREQUAL "AUTO")
+if(TURBKERN_CUDA STREQUAL "AUTO" AND NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)  # nvcc may have been installed since the last build.
   include(CheckLanguage)
   check_language(CUDA)
 endif()

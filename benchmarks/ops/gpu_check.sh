@@ -1,16 +1,18 @@
 #!/usr/bin/env bash
 # On a machine with a GPU: build, test every GPU kernel against its reference, then benchmark. Downloads nothing.
-# Needs nvcc, cmake and ninja, and a Python (PYTHON) with torch, Triton, setuptools, pybind11, pytest and hypothesis.
+# Needs nvcc, cmake and ninja, and a Python (PYTHON) with torch, Triton, pybind11, pytest and hypothesis.
 # Usage: gpu_check.sh [RESULTS.json]
 set -euo pipefail
 results=$(realpath -m "${1:-gpu-results.json}")
 cd "$(dirname "$0")/../.."
 python=${PYTHON:-python3}
 
-CUDAARCHS=$("$python" -c '
+architecture=$("$python" -c '
 import sys, torch
 print("%d%d" % torch.cuda.get_device_capability()) if torch.cuda.is_available() else sys.exit("torch finds no GPU")')
-CMAKE_ARGS="-DTURBKERN_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=$CUDAARCHS" "$python" setup.py -q build_ext --inplace -t build/gpu
+cmake -S . -B build/gpu -G Ninja -DTURBKERN_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES="$architecture" \
+  -DPython_EXECUTABLE="$(command -v "$python")" -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$PWD/turbkern"
+cmake --build build/gpu
 
 # Most of the time goes on compiling Triton kernels, which pytest-xdist can spread over the cores.
 workers=$("$python" -c 'import importlib.util; print("-n8" if importlib.util.find_spec("xdist") else "")')

@@ -1,8 +1,9 @@
-"""Other compilers and options. `pytest tests/turbkern -m builds` runs these; each takes a minute or two."""
+"""Other compilers and options. `pytest tests/turbkern -m builds` runs these; each takes minutes."""
 
 import os
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,20 @@ def run_kernel_tests(folder, selection, **environment):
     assert python("-c", "import turbkern; print(turbkern.__file__)", cwd=folder, **environment).startswith(str(folder))
     names = "basis_conv", "warp", "factored_sample", "torch_contract"
     files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
-    python("-m", "pytest", "-q", "-x", "--capture=sys", "-k", selection, *files, cwd=folder, **environment)
+    python(
+        "-m",
+        "pytest",
+        "-q",
+        "-x",
+        "--capture=sys",
+        "--confcutdir",
+        files[0].parent,
+        "-k",
+        selection,
+        *files,
+        cwd=folder,
+        **environment,
+    )
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
@@ -57,7 +71,8 @@ def test_under_sanitizers():
 
 def test_cross_compiles_for_arm():
     need("aarch64-linux-gnu-g++")
-    target = "-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"
+    headers = f"-DPython_INCLUDE_DIR={sysconfig.get_path('include')}"  # Both are 64-bit and little-endian.
+    target = "-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64", headers
     folder = build_extension("aarch64", *target, "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++", "-DTURBKERN_CUDA=OFF")
     (module,) = (folder / "turbkern").glob("_C*")
     assert module.read_bytes()[18] == 183  # the ELF header's EM_AARCH64
@@ -67,6 +82,8 @@ def test_cross_compiles_for_arm():
 def test_an_older_cpu_meets_no_newer_instruction(cpu, backend):
     need("qemu-x86_64")
     script = """
+import sys
+sys.modules["numpy"] = None  # Its BLAS may not run on these CPUs.
 import torch, turbkern
 x = torch.ones(1, 2, 40, 40, requires_grad=True)
 outs = [turbkern.basis_conv(x, torch.ones(1, 9, n, n), torch.ones(9, 5, 5), s) for n, s in ((40, 1), (4, 13))]

@@ -10,7 +10,7 @@ from .support import assert_matches_reference, examples, on_every_backend, psd_s
 
 
 @on_every_backend("psd_sample")
-@examples(15)
+@examples(6 if torch.cuda.is_available() else 15)  # On a GPU, each shape compiles its own kernels.
 @given(
     frames=st.integers(1, 2),
     modes=st.integers(1, 3),

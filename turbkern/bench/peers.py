@@ -53,7 +53,7 @@ def _warp(problem: Problem) -> Makers:
     (height, width), mode, device = problem.size, problem.options["mode"], problem.tensors["flow"].device
     scale = torch.tensor([2 / (width - 1), 2 / (height - 1)], device=device)
     axes = torch.arange(width, device=device), torch.arange(height, device=device)
-    identity = torch.stack(torch.meshgrid(axes, indexing="xy"), -1) * scale - 1
+    identity = torch.stack(torch.meshgrid(*axes, indexing="xy"), -1) * scale - 1
 
     def by_grid_sample(image: Tensor, flow: Tensor) -> Tensor:
         grid = torch.addcmul(identity, flow.permute(0, 2, 3, 1), scale)

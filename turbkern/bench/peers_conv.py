@@ -86,7 +86,7 @@ class ConvPeers:
             tiles = tiles[..., :side_out, :side_out]
         else:
             tiles = tiles[..., reach : reach + side_out, reach : reach + side_out] * self.window
-        whole = [(count - 1) * step + side_out for count in nodes]
+        whole = tuple((count - 1) * step + side_out for count in nodes)
         columns = tiles.permute(0, 1, 4, 5, 2, 3).reshape(len(image), -1, nodes.numel())
         return self._crop(F.fold(columns, whole, side_out, stride=step), margin_out)
 
