@@ -19,7 +19,8 @@ from turbulence.survey.calibration import nearest_textbook
 from turbulence.survey.evidence import gather_evidence
 
 FOLDER = Path(__file__).parents[1] / "build" / "examples"
-SHARDS, SHARD_SIZE = 32, 250
+SHARDS, SHARD_SIZE = 28, 250
+FIRST_BY_CAMERA = 5000
 
 
 def measure(footage: Footage) -> dict[str, Tensor]:
@@ -47,7 +48,8 @@ def draw_example(seed: int) -> dict[str, Tensor]:
     size = int(random.choice([48, 96, 128, 160, 224], p=[0.04, 0.3, 0.42, 0.18, 0.06]))
     count = int(log_uniform(random, 8, 22) if random.random() < 0.85 else log_uniform(random, 2, 64))
     scene = torch.from_numpy(draw_scene(random, size + 2 * MARGIN)).permute(2, 0, 1).contiguous()
-    return measure(draw_footage(random, scene if random.random() < 0.35 else scene.mean(0, keepdim=True), count))
+    scene = scene if random.random() < 0.35 else scene.mean(0, keepdim=True)
+    return measure(draw_footage(random, scene, count, "camera" if seed >= FIRST_BY_CAMERA else None))
 
 
 def load_examples() -> list[dict[str, Tensor]]:

@@ -16,7 +16,7 @@ from torch import Tensor
 from turbkern import warp
 from turbulence.fitting.filters import smooth
 from turbulence.optics.fields import ZernikeFields
-from turbulence.optics.model import tilt_then_blur
+from turbulence.optics.model import Blur, tilt_then_blur
 from turbulence.optics.parameters import Optics
 from turbulence.optics.resampling import displace
 from turbulence.optics.zernike import TILT_MODES
@@ -34,6 +34,10 @@ class Footage:
     tilt: Tensor  # (T, 2, H, W)
     optics: Optics | None
     kind: str
+
+
+def sharpen(pictures: Tensor, amount: float, radius: float) -> Tensor:
+    return pictures + amount * (pictures - smooth(pictures, radius))
 
 
 class Shoot:
@@ -61,6 +65,11 @@ class Shoot:
         tilt = fields.at_nodes(fields.noise(self.count, self.generator), 1)
         return (tilt - self.random.random() * tilt.mean((2, 3), keepdim=True)) * (rms / tilt.std())
 
+    def expose(self, blur: Blur, most: float) -> Blur:
+        """A long exposure averages the speckle."""
+        mean = blur.weights.mean((0, 2, 3), keepdim=True)
+        return replace(blur, weights=torch.lerp(blur.weights, mean, self.random.uniform(0, most)))
+
     def through_air(self, optics: Optics, loosely: bool) -> tuple[Tensor, Tensor]:
         """Frames and their tilts."""
         random = self.random
@@ -69,11 +78,8 @@ class Shoot:
             return tilt_then_blur(self.scene[None], tilt, blur), tilt
         if self.sometimes(0.7):
             tilt = self.rough_tilt(min(optics.tilt_rms * log_uniform(random, 0.35, 1.8), 5))
-        if self.sometimes(0.5):  # a long exposure averages the speckle
-            blur = replace(
-                blur,
-                weights=torch.lerp(blur.weights, blur.weights.mean((0, 2, 3), keepdim=True), random.uniform(0, 0.7)),
-            )
+        if self.sometimes(0.5):
+            blur = self.expose(blur, 0.7)
         if self.sometimes(0.5):  # less fine turbulence than Kolmogorov's leaves less halo
             axis = torch.linspace(-1, 1, blur.basis.shape[-1]) / random.uniform(0.3, 0.9)
             blur = replace(blur, basis=blur.basis * torch.exp(-(axis[:, None] ** 2 + axis**2)))
@@ -100,6 +106,21 @@ class Shoot:
         views = (warp(self.scene[None], tilt + ray.real * along + ray.imag * across) for ray in rays - rays.mean())
         return sum(views) / RAYS, tilt
 
+    def by_video_camera(self, optics: Optics) -> tuple[Tensor, Tensor]:
+        """Real air, and a camera that already undoes much of its blur."""
+        random = self.random
+        tilt, blur = Air(optics, self.size, CPU).draw(self.count, self.generator)
+        if self.sometimes(0.7):
+            tilt = self.rough_tilt(min(optics.tilt_rms * log_uniform(random, 0.35, 1.3), 5))
+        gamma = random.uniform(1, 2.4)
+        frames = tilt_then_blur(self.scene[None] ** gamma, tilt, self.expose(blur, 0.5))
+        if self.sometimes(0.5):
+            frames = displace(
+                frames, self.ripples(random.uniform(1.5, 4), random.uniform(0.1, 0.5) * tilt.std().item())
+            )
+        frames = smooth(frames, random.uniform(0.3, 0.8)).clamp(min=0) ** (1 / gamma)
+        return sharpen(frames, random.uniform(0.5, 3), log_uniform(random, 0.8, 3)), tilt
+
     def record(self, frames: Tensor, processed: bool) -> Tensor:
         """Noise, 8 bits and perhaps JPEG."""
         level = log_uniform(self.random, 0.001, 0.025) * self.sometimes(0.85)
@@ -114,14 +135,17 @@ class Shoot:
         return torch.from_numpy(levels).permute(0, 3, 1, 2) / 255
 
 
-def draw_footage(random: np.random.Generator, scene: Tensor, count: int) -> Footage:
-    """`count` frames of a (C, H, W) scene, less `MARGIN` on every side."""
-    kind = str(random.choice(["textbook", "loose", "rays"], p=[0.28, 0.34, 0.38]))
-    if kind == "rays" or random.random() < 0.2:  # a soft lens is no turbulence
+def draw_footage(random: np.random.Generator, scene: Tensor, count: int, kind: str | None = None) -> Footage:
+    """`count` frames of a (C, H, W) scene, less `MARGIN` on every side. The kind "camera" comes only on request."""
+    kind = kind or str(random.choice(["textbook", "loose", "rays"], p=[0.28, 0.34, 0.38]))
+    if kind in ("rays", "camera") or random.random() < 0.2:  # a soft lens is no turbulence
         scene = smooth(scene, log_uniform(random, 0.35, 1.6 if kind == "rays" else 1))
     shoot, optics = Shoot(random, scene, count), None
     if kind == "rays":
         frames, tilt = shoot.by_rays()
+    elif kind == "camera":
+        optics = Optics(random.uniform(0.7, 5), log_uniform(random, 0.7, 3.5), log_uniform(random, 20, 100))
+        frames, tilt = shoot.by_video_camera(optics)
     else:
         optics = Optics(0.3 + 5.2 * random.beta(1.4, 2), log_uniform(random, 0.8, 5), log_uniform(random, 20, 250))
         frames, tilt = shoot.through_air(optics, loosely=kind == "loose")
@@ -131,12 +155,12 @@ def draw_footage(random: np.random.Generator, scene: Tensor, count: int) -> Foot
         frames, tilt = displace(frames, shake), shake + displace(tilt, shake)
     if kind != "textbook" and shoot.sometimes(0.25):  # scintillation, or light that flickers
         frames = frames * (1 + shoot.ripples(log_uniform(random, 4, 25), log_uniform(random, 0.003, 0.03))[:, :1])
-    processed = shoot.sometimes({"textbook": 0, "loose": 0.3, "rays": 0.7}[kind])
-    if processed and shoot.sometimes(0.6):
+    processed = shoot.sometimes({"textbook": 0, "loose": 0.3, "rays": 0.7, "camera": 1}[kind])
+    if processed and kind != "camera" and shoot.sometimes(0.6):
         amount, radius = random.uniform(0, 2), log_uniform(random, 0.7, 2)
-        frames = frames + amount * (frames - smooth(frames, radius))
+        frames = sharpen(frames, amount, radius)
         if kind == "rays":
-            scene = (scene + amount * (scene - smooth(scene, radius))).clamp(0, 1)
+            scene = sharpen(scene, amount, radius).clamp(0, 1)
 
     inner = (..., slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
     return Footage(shoot.record(frames[inner], processed), scene[inner], tilt[inner], optics, kind)

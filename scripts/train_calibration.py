@@ -10,45 +10,75 @@ from torch import Tensor
 from turbulence.fitting.spectra import ring_frequencies
 from turbulence.networks import save_weights
 from turbulence.survey.calibration import WEIGHTS, Estimator
+from turbulence.survey.evidence import EDGE_EVIDENCE
 
-STEPS, BATCH = 6000, 128
+STEPS, BATCH = 2500, 128
+WHITENING_FLOOR = 0.05
+EDGE_SCALE, EDGE_NOISE, EDGE_DROPOUT = 0.3, 0.5, 0.5
+NOISE = 0.15  # on all the evidence, since real footage differs from ours in small ways
+REGRET = 2.0
 Examples = dict[str, Tensor]
 
 
-def loss_of(model: Estimator, batch: Examples) -> Tensor:
-    """Mostly the log error of a Wiener filter made from the guess. Oversharpening costs more than too little."""
-    mtf, d_over_r0, sampling = model(batch["evidence"] + 0.05 * model.spread * torch.randn_like(batch["evidence"]))
-    truth, cross, image = (batch["spectra"] + 1e-10).unbind(1)
+def log_error(gain: Tensor | float, spectra: Tensor) -> Tensor:
+    """Of the stack after a radial filter."""
+    truth, cross, image = spectra.unbind(1)
     frequency = ring_frequencies()
     area = frequency.minimum(0.5 * (0.72 - frequency) / 0.22)
+    return (((truth - 2 * gain * cross + gain**2 * image) * area).sum(-1) / area.sum() + 2e-5).log()
+
+
+def with_regret(error: Tensor, error_of_stack: Tensor) -> Tensor:
+    """Log errors, with a further price for ending worse than the stack. Weak evidence thus means less sharpening."""
+    return (error + REGRET * (error - error_of_stack).relu()).mean()
+
+
+def loss_of(estimates: tuple[Tensor, Tensor, Tensor], batch: Examples) -> Tensor:
+    """Mostly the error of a Wiener filter made from the estimate."""
+    mtf, d_over_r0, sampling = estimates
+    spectra = batch["spectra"] + 1e-10
+    truth, cross, image = spectra.unbind(1)
     gain = (1 - batch["noise"] / image).clamp(min=0) * mtf / (mtf**2 + 0.03**2)
-    error = ((truth - 2 * gain * cross + gain**2 * image) * area).sum(-1) / area.sum()
     shape = ((mtf + 0.03) / ((cross / truth).clamp(0, 1) + 0.03)).log().abs()[..., 1:33].mean()
-    optics = (d_over_r0 - batch["optics"][:, 0]).abs() / 3 + (sampling / batch["optics"][:, 1]).log().abs() * (
-        0.1 + blurred
-    )
-    return (error + 2e-5).log().mean() + 0.5 * shape + 0.3 * optics.mean()
+    optics = (d_over_r0 - batch["optics"][:, 0]).abs() / 3 + (sampling / batch["optics"][:, 1]).log().abs()
+    return with_regret(log_error(gain, spectra), log_error(1.0, spectra)) + 0.5 * shape + 0.3 * optics.mean()
 
 
-def train(examples: Examples) -> Estimator:
+def distrust(standard: Tensor) -> Tensor:
+    """Edges tell as much of the scene as of the blur. Left alone, a network learns the scenes by heart from them."""
+    edges, standard = standard[:, EDGE_EVIDENCE], standard + NOISE * torch.randn_like(standard)
+    kept = torch.rand(len(edges), 1) > EDGE_DROPOUT
+    standard[:, EDGE_EVIDENCE] = kept * edges + EDGE_NOISE * torch.randn_like(edges)
+    return standard
+
+
+def train(drawn: list[Examples]) -> Estimator:
+    examples = {name: torch.stack([one[name] for one in drawn]) for name in ("evidence", "spectra", "noise", "optics")}
     torch.manual_seed(0)
     model = Estimator()
     model.centre.copy_(examples["evidence"].mean(0))
     model.spread.copy_(examples["evidence"].std(0))
+    standard = model.standardise(examples["evidence"])
+    # The news is in small differences between like numbers, so train on whitened ones.
+    variances, axes = torch.linalg.eigh(standard.T @ standard / len(standard))
+    whitening = axes * (variances + WHITENING_FLOOR).rsqrt() @ axes.T
+    whitening[EDGE_EVIDENCE] *= EDGE_SCALE
+
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.2, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=STEPS, pct_start=0.1)
     for _ in track(range(STEPS), "Training"):
-        picked = torch.randint(len(examples["evidence"]), (BATCH,))
+        picked = torch.randint(len(standard), (BATCH,))
+        estimates = model.estimate(distrust(standard[picked]) @ whitening)
         optimizer.zero_grad()
-        loss_of(model, {name: values[picked] for name, values in examples.items()}).backward()
+        loss_of(estimates, {name: values[picked] for name, values in examples.items()}).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         schedule.step()
+    model.requires_grad_(False)
+    for member in model.members:
+        member[0].weight.copy_(member[0].weight @ whitening.T)
     return model
 
 
 if __name__ == "__main__":
-    measured = [
-        {name: example[name] for name in ("evidence", "spectra", "noise", "optics")} for example in load_examples()
-    ]
-    save_weights(train(torch.utils.data.default_collate(measured)), Path(str(WEIGHTS)))
+    save_weights(train(load_examples()), Path(str(WEIGHTS)))

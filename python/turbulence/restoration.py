@@ -9,18 +9,18 @@ from torch import Tensor
 
 from turbulence.errors import InputError
 from turbulence.fitting.colour import from_opponent, to_opponent
-from turbulence.fitting.deconvolution import Deconvolver
+from turbulence.fitting.deconvolution import deconvolve
 from turbulence.fitting.stacking import Stack, stack_frames
 from turbulence.pixels import Pictures, choose_device
 from turbulence.progress import Progress, Stages
 from turbulence.settings import Settings, choose_settings
-from turbulence.survey.calibration import Calibration, calibrate
-from turbulence.survey.evidence import gather_evidence
+from turbulence.survey.calibration import Calibration, Sample, calibrate
 from turbulence.survey.selection import Region, select_frames
 from turbulence.survey.tone import Tone
-from turbulence.tiling.tiles import split, stitch
+from turbulence.tiling.tiles import Tile, split, stitch
 from turbulence.tmfs.joint import fit_jointly
 from turbulence.tmfs.paper import fit_as_published
+from turbulence.torch_state import plain_torch
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Restoration:
 def _costs(settings: Settings, frames: int) -> dict[str, float]:
     """The stages' times relative to one another, as measured on a CPU."""
     costs = {"register": 1.0 * frames, "calibrate": 0.1 * frames}
-    if settings.deconvolution:
-        costs["deconvolve"] = 2.0 * settings.deconvolution.steps
+    if settings.deconvolve:
+        costs["deconvolve"] = 2.0 * 4
     if settings.joint:
         costs["fit"] = (2 + 0.5 * frames) * settings.joint.steps
     if settings.paper:
@@ -54,23 +54,28 @@ def _costs(settings: Settings, frames: int) -> dict[str, float]:
     return costs
 
 
+def _survey_piece(frames: Tensor, settings: Settings, stages: Stages) -> tuple[Stack, Sample]:
+    with stages.run("register"):
+        stack, deviations = stack_frames(frames, settings.registration)
+    with stages.run("calibrate"):
+        return stack, Sample.of(frames, stack, deviations)
+
+
 def _restore_piece(frames: Tensor, stack: Stack, blur: Calibration, settings: Settings, stages: Stages) -> Tensor:
     if settings.paper:
         with stages.run("fit") as advance:
             return fit_as_published(frames, settings.paper, settings.seed, advance)
-    if not settings.deconvolution:
+    if not settings.deconvolve:
         return stack.image
     with stages.run("deconvolve"):
-        solver = Deconvolver(to_opponent(stack.image), settings.deconvolution)
-        sharp = solver.solve(to_opponent(stack.image), stack.noise, blur.mtf)
+        sharp = deconvolve(to_opponent(stack.image), stack.noise, blur.mtf, stack.contrast)
     if settings.joint:
         with stages.run("fit") as advance:
-            sharp = fit_jointly(frames, stack, blur.mtf, blur.optics, solver, settings.joint, advance)
+            sharp = fit_jointly(frames, stack, blur.mtf, blur.optics, sharp, settings.joint, advance)
     return from_opponent(sharp)
 
 
-@torch.inference_mode(False)
-@torch.no_grad()
+@plain_torch()
 def restore_image(
     source: Pictures | Iterable[Pictures],
     *,
@@ -113,25 +118,22 @@ def restore_image(
     if bit_depth not in (None, 8, 16):
         raise InputError(f"bit depth must be 8 or 16, got {bit_depth}")
     start = time.perf_counter()
+    if progress:
+        progress("read", 0)
     footage = select_frames(source, frames or slice(None), roi, settings.most_frames)
     tone, tiles = Tone.of(footage.frames), split(footage.frames.shape[-2:], settings.tiles)
     stages = Stages(_costs(settings, len(footage.frames)), len(tiles), progress, where)
     stages.seconds["read"] = time.perf_counter() - start
 
-    stacks, evidence = [], []
-    for tile in tiles:
-        with stages.run("register"):
-            stack, deviations = stack_frames(tone.stretch(tile.of(footage.frames).to(where)), settings.registration)
-        with stages.run("calibrate"):
-            evidence.append(gather_evidence(stack, deviations))
-        stacks.append(stack)
-    del deviations
-    blur = calibrate(evidence, [stack.contrast.item() ** 2 for stack in stacks], d_over_r0, sampling)
+    def frames_of(tile: Tile) -> Tensor:
+        return tone.stretch(tile.of(footage.frames).to(where))
 
-    pieces = []
-    for tile, stack in zip(tiles, stacks, strict=True):
-        sharp = _restore_piece(tone.stretch(tile.of(footage.frames).to(where)), stack, blur, settings, stages)
-        pieces.append(torch.lerp(stack.image, sharp, float(sharpen)))
+    stacks, samples = zip(*(_survey_piece(frames_of(tile), settings, stages) for tile in tiles), strict=True)
+    blur = calibrate(samples, d_over_r0, sampling)
+    pieces = [
+        torch.lerp(stack.image, _restore_piece(frames_of(tile), stack, blur, settings, stages), float(sharpen))
+        for tile, stack in zip(tiles, stacks, strict=True)
+    ]
     image = tone.undo(stitch(tiles, pieces, settings.tiles))
 
     variance = torch.stack([stack.noise.median() for stack in stacks]).median() * len(footage.frames)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 from turbulence.errors import InputError, require_within
-from turbulence.fitting.deconvolution import DeconvolutionSettings
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tmfs.joint import JointSettings
@@ -23,15 +22,15 @@ class Settings:
     """Of a longer clip, only this many of the sharpest are used. More cost time and gain little."""
     tiles: TileSettings = field(default_factory=TileSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
-    # A stage with no settings is not run.
-    deconvolution: DeconvolutionSettings | None = None
+    deconvolve: bool = False
+    # A fit with no settings is not run.
     joint: JointSettings | None = None
     paper: PaperSettings | None = None
 
 
 PRESETS = {
-    "fast": Settings("fast", deconvolution=DeconvolutionSettings()),
-    "default": Settings("default", deconvolution=DeconvolutionSettings(), joint=JointSettings()),
+    "fast": Settings("fast", deconvolve=True),
+    "default": Settings("default", deconvolve=True, joint=JointSettings()),
     "paper": Settings("paper", tiles=TileSettings(size=320), paper=PaperSettings()),
 }
 
@@ -49,5 +48,5 @@ def choose_settings(
 
     settings = replace(PRESETS[preset], sharpen=sharpen, d_over_r0=d_over_r0, sampling=sampling, seed=seed)
     if sharpen == 0:
-        return replace(settings, deconvolution=None, joint=None, paper=None)
+        return replace(settings, deconvolve=False, joint=None, paper=None)
     return replace(settings, paper=replace(settings.paper, optics=start)) if settings.paper else settings

@@ -10,6 +10,7 @@ from turbulence.optics.p2s import trained_p2s
 from turbulence.optics.parameters import Optics
 from turbulence.optics.zernike import BLUR_MODES, TILT_MODES
 from turbulence.pixels import Kind, Pictures, as_float, as_tensor, choose_device
+from turbulence.torch_state import plain_torch
 
 
 class Air:
@@ -31,6 +32,7 @@ class Air:
         return tilt, Blur(weights, self._basis, self._spacing)
 
 
+@plain_torch()
 def simulate(
     image: Pictures,
     *,
@@ -54,6 +56,7 @@ def simulate(
     optics = Optics(d_over_r0, sampling, footprint)
     require_within("count", count, 1)
     require_within("noise", noise, 0)
+    require_within("seed", seed, 0, 2**63)
     kind, scene = Kind.of(image), as_float(as_tensor(image)).to(choose_device(device))
     if scene.numel() == 0:
         raise InputError(f"the picture is empty: its shape is {tuple(image.shape)}")

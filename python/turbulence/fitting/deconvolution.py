@@ -1,66 +1,84 @@
-"""Deconvolution under a learned image prior, for noise that varies across the picture."""
+"""Deconvolution under a learned image prior. `scripts/train_deconvolution.py` trains it on drawn scenes."""
 
-from dataclasses import dataclass
+import functools
+from importlib.resources import files
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from turbulence.fitting.denoiser import trained_denoiser
-from turbulence.fitting.filters import slopes, smooth
+from turbulence.fitting.denoiser import WIDTH, Denoiser
 from turbulence.fitting.spectra import Canvas
+from turbulence.networks import load_weights
+
+WEIGHTS = files(__package__) / "deconvolution.npz"
+STEPS = 4
+_DATA_STEPS = 3
 
 
-@dataclass(frozen=True)
-class DeconvolutionSettings:
-    steps: int = 10
-    first_noise: float = 2.0
-    last_noise: float = 1.0
-    """What the denoiser removes in the first and in the last step, relative to the picture's mean slope."""
-    prior_weight: float = 0.7
-    """More is smoother and rings less."""
-    noise_floor: float = 0.02
-    """The error of the model itself, which more frames don't lessen, relative to the picture's mean slope."""
-    inner: int = 6
-    dual: float = 1.0
-    mu: float = 0.3
+class _DataTerm:
+    """Minimises sum((h * x - blurred)^2 / variance) + stiffness |x - guess|^2 over x, by ADMM.
 
-
-class Deconvolver:
-    """Alternates a fit to the data with the denoiser (half-quadratic splitting). Pictures are in opponent colours.
-
-    Nothing is assumed of the scene beyond the borders: the canvas's margin is solved for, with no data of its own.
+    Nothing is assumed of the scene beyond the borders: the canvas's margin has no data of its own.
     """
 
-    def __init__(self, blurred: Tensor, settings: DeconvolutionSettings) -> None:
-        self.canvas = Canvas(blurred.shape[-2:], blurred.device)
-        self.settings = settings
-        self.contrast = slopes(smooth(blurred[:1], 1)).square().sum(0).mean().sqrt() + 1e-6
-        self.sharp = self.canvas.extend(blurred)
-        self._fitted = self.sharp
-        self._dual = torch.zeros_like(self.sharp)
-        self._u = torch.zeros_like(self.sharp)
+    def __init__(self, canvas: Canvas, blurred: Tensor, variance: Tensor, mtf: Tensor) -> None:
+        self._canvas, self._gain = canvas, canvas.gain(mtf)
+        self._coupling = 0.3 / variance.log().mean((2, 3), keepdim=True).exp()
+        self._trust = canvas.embed(1 / (1 + self._coupling * variance))
+        self._blurred = self._fitted = canvas.extend(blurred)
+        self._dual = torch.zeros_like(self._fitted)
 
-    def step(self, blurred: Tensor, variance: Tensor, gain: Tensor, sigma: float) -> None:
-        canvas, settings = self.canvas, self.settings
-        sigma = sigma * self.contrast
-        variance = variance + (settings.noise_floor * self.contrast) ** 2
-        margin = (0, canvas.shape[1] - canvas.size[1], 0, canvas.shape[0] - canvas.size[0])
-        weight, data = F.pad(1 / variance, margin), F.pad(blurred / variance, margin)
-        coupling = settings.mu / variance.log().mean((1, 2), keepdim=True).exp()
-        prior = settings.prior_weight / sigma**2
-        pull = prior * torch.fft.rfft2(self.sharp - self._u)
-        for _ in range(settings.inner):
-            target = (data + coupling * (self._fitted + self._dual)) / (weight + coupling)
-            self._dual = self._dual + self._fitted - target
-            spectrum = (coupling * gain * torch.fft.rfft2(target - self._dual) + pull) / (coupling * gain**2 + prior)
-            self._fitted = torch.fft.irfft2(spectrum * gain, canvas.shape)
-        noisy = torch.fft.irfft2(spectrum, canvas.shape) + self._u
-        self.sharp = trained_denoiser(blurred.device)(noisy[None], sigma.view(1, 1, 1, 1))[0]
-        self._u = settings.dual * (noisy - self.sharp)
+    def solve(self, guess: Tensor, stiffness: Tensor) -> Tensor:
+        """Each call goes on from the last."""
+        shape, total = self._canvas.shape, self._coupling * self._gain**2 + stiffness
+        from_guess, inverse = torch.fft.rfft2(guess) * (stiffness / total), self._coupling * self._gain / total
+        for _ in range(_DATA_STEPS):
+            expected = self._fitted + self._dual
+            self._dual = self._trust * (expected - self._blurred)
+            spectrum = from_guess + inverse * torch.fft.rfft2(expected - 2 * self._dual)
+            self._fitted = torch.fft.irfft2(spectrum * self._gain, shape)
+        return torch.fft.irfft2(spectrum, shape)
 
-    def solve(self, blurred: Tensor, variance: Tensor, mtf: Tensor) -> Tensor:
-        settings, gain = self.settings, self.canvas.gain(mtf)
-        for share in torch.linspace(0, 1, settings.steps).tolist():
-            self.step(blurred, variance, gain, settings.first_noise ** (1 - share) * settings.last_noise**share)
-        return self.canvas.crop(self.sharp)
+
+class Deconvolver(nn.Module):
+    """A few rounds of fitting the data and denoising, trained together, on blur estimates as wrong as real ones."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.denoiser = Denoiser()
+        self.log_sigma = nn.Parameter(torch.linspace(1, 0, STEPS))
+        self.log_stiffness = nn.Parameter(torch.linspace(-2.5, -0.5, STEPS))
+        self.log_floor = nn.Parameter(torch.tensor(-3.5))  # the model's own error, which more frames don't lessen
+        self.overshoot = nn.Parameter(torch.full((STEPS,), 0.5))
+        self.recall = nn.Parameter(torch.zeros(WIDTH, 1, 1))
+
+    def forward(self, blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor) -> Tensor:
+        """The sharp pictures behind (N, C, H, W) blurred ones in opponent colours.
+
+        `variance` is each pixel's noise, `mtf` is (N, C or 1, RINGS), and `contrast` (N, 1, 1, 1) is the rms slope.
+        """
+        canvas, mean = Canvas(blurred.shape[-2:], blurred.device), blurred.mean((2, 3), keepdim=True)
+        blurred, variance = (blurred - mean) / contrast, variance / contrast**2 + torch.exp(2 * self.log_floor)
+        data, guess, sharp = _DataTerm(canvas, blurred, variance, mtf), canvas.extend(blurred), blurred
+        noise = variance[:, :1].sqrt()
+        memory: Tensor | float = 0.0
+        for sigma, stiffness, overshoot in zip(
+            self.log_sigma.exp(), self.log_stiffness.exp(), self.overshoot, strict=True
+        ):
+            guess = data.solve(guess, stiffness)
+            noisy = canvas.crop(guess)
+            hints = [4 * sigma.expand_as(noise), 4 * noise, (noisy - blurred)[:, :1], (noisy - sharp)[:, :1]]
+            sharp, features = self.denoiser(noisy, torch.cat(hints, 1), memory)
+            memory = self.recall.to(features.dtype) * features
+            guess = guess + canvas.embed((1 + overshoot) * (sharp - noisy))
+        return sharp * contrast + mean
+
+
+@functools.cache
+def _trained(device: torch.device) -> Deconvolver:
+    return load_weights(Deconvolver, WEIGHTS, device)
+
+
+def deconvolve(blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor) -> Tensor:
+    """The trained `Deconvolver` on one (C, H, W) picture, with one MTF or one for each channel."""
+    return _trained(blurred.device)(blurred[None], variance[None], torch.atleast_2d(mtf)[None], contrast)[0]

@@ -1,15 +1,11 @@
-"""The image prior: a small Gaussian denoiser. `scripts/train_denoiser.py` trains it on drawn scenes."""
-
-import functools
-from importlib.resources import files
+"""The image prior: a small U-Net that takes noise and ringing out of a partly deconvolved picture."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from turbulence.networks import load_weights
-
-WEIGHTS = files(__package__) / "denoiser.npz"
+HINTS = 4
+WIDTH = 48
 
 
 def _conv(inputs: int, outputs: int) -> nn.Conv2d:
@@ -26,29 +22,29 @@ class _Residual(nn.Module):
 
 
 class Denoiser(nn.Module):
-    """A two-level U-Net with no biases, so that it treats every contrast alike."""
+    """It has no biases, so it treats every contrast alike."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.enter = nn.Sequential(nn.Conv2d(4, 48, 4, 2, 1, bias=False), _Residual(48))
+        self.enter = nn.Conv2d(3 + HINTS, WIDTH, 4, 2, 1, bias=False)
+        self.before = _Residual(WIDTH)
         self.coarse = nn.Sequential(
-            nn.Conv2d(48, 96, 2, 2, bias=False),
-            _Residual(96),
-            _Residual(96),
-            nn.ConvTranspose2d(96, 48, 2, 2, bias=False),
+            nn.Conv2d(WIDTH, 2 * WIDTH, 2, 2, bias=False),
+            _Residual(2 * WIDTH),
+            _Residual(2 * WIDTH),
+            nn.ConvTranspose2d(2 * WIDTH, WIDTH, 2, 2, bias=False),
         )
-        self.leave = nn.Sequential(_Residual(48), _conv(48, 12), nn.PixelShuffle(2))
+        self.after = _Residual(WIDTH)
+        self.leave = _conv(WIDTH, 12)
 
-    def forward(self, noisy: Tensor, sigma: Tensor) -> Tensor:
-        """(N, 1 or 3, H, W) in opponent colours, with white noise of deviation `sigma`, (N, 1, 1, 1)."""
+    def forward(self, noisy: Tensor, hints: Tensor, memory: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
+        """The denoised picture, and features that the next call may take as its `memory`.
+
+        `noisy` is (N, 1 or 3, H, W) in opponent colours, and `hints` (N, HINTS, H, W) are on the same scale.
+        """
         _, channels, height, width = noisy.shape
-        detail = F.pad(noisy - noisy.mean((2, 3), keepdim=True), (0, -width % 4, 0, -height % 4), mode="replicate")
-        detail = F.pad(detail, (0, 0, 0, 0, 0, 3 - channels))
-        inputs = torch.cat([detail, 4 * sigma.expand_as(detail[:, :1])], 1)
-        features = self.enter(inputs.contiguous(memory_format=torch.channels_last))
-        return noisy + self.leave(features + self.coarse(features))[:, :channels, :height, :width]
-
-
-@functools.cache
-def trained_denoiser(device: torch.device) -> Denoiser:
-    return load_weights(Denoiser, WEIGHTS, device)
+        detail = F.pad(noisy - noisy.mean((2, 3), keepdim=True), (0, 0, 0, 0, 0, 3 - channels))
+        inputs = F.pad(torch.cat([detail, hints], 1), (0, -width % 4, 0, -height % 4), mode="replicate")
+        features = self.before(self.enter(inputs.contiguous(memory_format=torch.channels_last)) + memory)
+        features = self.after(features + self.coarse(features))
+        return noisy + F.pixel_shuffle(self.leave(features), 2)[:, :channels, :height, :width], features

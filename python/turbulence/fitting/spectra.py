@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from scipy.fft import next_fast_len
 from torch import Tensor
 
@@ -54,8 +55,6 @@ class Canvas:
         self.size = tuple(size)
         self.shape = tuple(2 * next_fast_len(math.ceil(length / 2) + margin, real=True) for length in size)
         self.frequency = radial_frequency(self.shape, device)
-        fy, fx = torch.fft.fftfreq(self.shape[0], device=device), torch.fft.rfftfreq(self.shape[1], device=device)
-        self.laplacian = 4 * torch.sin(math.pi * fy[:, None]) ** 2 + 4 * torch.sin(math.pi * fx) ** 2
 
     def extend(self, pictures: Tensor) -> Tensor:
         """Fill the margin with the mirror image at the far edge, fading into that at the near edge."""
@@ -68,6 +67,10 @@ class Canvas:
             margin = torch.lerp(far, near, torch.sin(math.pi / 2 * share) ** 2)
             pictures = torch.cat([lines, margin], -1).movedim(-1, axis)
         return pictures
+
+    def embed(self, pictures: Tensor) -> Tensor:
+        """Fill the margin with zeros."""
+        return F.pad(pictures, (0, self.shape[1] - self.size[1], 0, self.shape[0] - self.size[0]))
 
     def crop(self, pictures: Tensor) -> Tensor:
         return pictures[..., : self.size[0], : self.size[1]]

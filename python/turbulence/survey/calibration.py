@@ -4,19 +4,39 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from turbulence.fitting.spectra import RINGS, ring_frequencies
+from turbulence.fitting.stacking import Stack
 from turbulence.networks import load_weights, perceptron
 from turbulence.optics.parameters import MAX_D_OVER_R0, SAMPLING_RANGE, Optics
 from turbulence.optics.psf import short_exposure_mtf
-from turbulence.survey.evidence import EVIDENCE_LENGTH
+from turbulence.survey.evidence import EVIDENCE_LENGTH, gather_evidence
+from turbulence.survey.processing import rawness
 
 WEIGHTS = files(__package__) / "calibration.npz"
-_MEMBERS = 4
+_MEMBERS = 6
+# A camera that denoises has also sharpened and bent the tones, by amounts that we can't know. Undoing all of the
+# blur would then ring, so only this share of it, in decibels, is claimed.
+_PROCESSED_SHARE = 0.45
+_BLANK = 1e-10  # less detail than this is rounding error
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one tile says of the blur."""
+
+    evidence: Tensor
+    detail: float
+    rawness: float
+
+    @classmethod
+    def of(cls, frames: Tensor, stack: Stack, deviations: Tensor) -> Self:
+        return cls(gather_evidence(stack, deviations), stack.contrast.item() ** 2, rawness(frames))
 
 
 @dataclass(frozen=True)
@@ -35,11 +55,17 @@ class Estimator(nn.Module):
         super().__init__()
         self.register_buffer("centre", torch.zeros(EVIDENCE_LENGTH))
         self.register_buffer("spread", torch.ones(EVIDENCE_LENGTH))
-        self.members = nn.ModuleList(perceptron(EVIDENCE_LENGTH, 192, 192, RINGS + 1) for _ in range(_MEMBERS))
+        self.members = nn.ModuleList(perceptron(EVIDENCE_LENGTH, 128, 128, RINGS + 1) for _ in range(_MEMBERS))
 
     def forward(self, evidence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(N, evidence) -> each member's MTF (members, N, RINGS), D/r0 and sampling (members, N)."""
-        standard = 3 * torch.tanh((evidence - self.centre) / self.spread / 3)
+        return self.estimate(self.standardise(evidence))
+
+    def standardise(self, evidence: Tensor) -> Tensor:
+        """Bounded, so that footage unlike any seen in training has no wild effect."""
+        return 3 * torch.tanh((evidence - self.centre) / self.spread / 3)
+
+    def estimate(self, standard: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         outputs = torch.stack([member(standard) for member in self.members])
         attenuation = F.pad(F.softplus(outputs[..., 2:] - 2).cumsum(-1), (1, 0))
         return torch.exp(-attenuation), outputs[..., 0] + 2, 2 * torch.exp(outputs[..., 1])
@@ -60,17 +86,20 @@ def nearest_textbook(mtf: Tensor, d_over_r0: float | None = None, sampling: floa
     return Calibration(Optics(strengths[row], samplings[column]), curves[row, column])
 
 
-def calibrate(
-    evidence: Sequence[Tensor], detail: Sequence[float], d_over_r0: float | None = None, sampling: float | None = None
-) -> Calibration:
-    """One blur for a scene, from each tile's evidence, trusted as far as the tile has detail.
+def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, sampling: float | None = None) -> Calibration:
+    """One blur for a scene, from its tiles, each trusted as far as it has detail.
 
     A D/r0 or a sampling that the caller knows is taken as it is.
     """
-    device = evidence[0].device
-    trust = F.normalize(torch.tensor(detail, device=device) + 1e-12, p=1, dim=0)
-    estimates = trained_estimator(device)(torch.stack(list(evidence)))
-    mtf, strength, pixels = (torch.tensordot(trust, estimate.mean(0), dims=1) for estimate in estimates)
+    evidence = torch.stack([sample.evidence for sample in samples])
+    detail = evidence.new_tensor([sample.detail for sample in samples])
+    share = detail / detail.sum()
+    estimates = trained_estimator(evidence.device)(evidence)
+    mtf, strength, pixels = (torch.tensordot(share, estimate.mean(0), dims=1) for estimate in estimates)
+    if detail.max() < _BLANK:
+        return nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling)
     if d_over_r0 is not None or sampling is not None:
         return nearest_textbook(mtf, d_over_r0, sampling)
-    return Calibration(Optics(strength.clamp(0, MAX_D_OVER_R0).item(), pixels.clamp(*SAMPLING_RANGE).item()), mtf)
+    raw = share @ evidence.new_tensor([sample.rawness for sample in samples])
+    optics = Optics(strength.clamp(0, MAX_D_OVER_R0).item(), pixels.clamp(*SAMPLING_RANGE).item())
+    return Calibration(optics, mtf ** (_PROCESSED_SHARE + (1 - _PROCESSED_SHARE) * raw))

@@ -13,7 +13,8 @@ from turbulence.fitting.filters import Nodes, slopes, smooth
 from turbulence.fitting.spectra import Canvas, power_curve
 from turbulence.fitting.stacking import Stack
 
-EVIDENCE_LENGTH = 252
+EVIDENCE_LENGTH = 327
+EDGE_EVIDENCE = slice(90, 233)
 _BANDS = 0.016 * 1.41 ** torch.arange(11)  # cycles per pixel
 _EDGE_BANDS = (3, 5, 7)  # those in which edges are sought
 _FLICKER_BANDS = slice(3, None)
@@ -53,13 +54,36 @@ def _edges(bands: Tensor) -> Tensor:
 
 
 def _flicker(bands: Tensor, deviations: Tensor) -> Tensor:
-    """How much each band's local contrast changes from frame to frame. Blur does that; misregistration doesn't."""
-    nodes = Nodes(deviations.shape[-2:], 12, deviations.device)
-    parts = []
-    for band in bands[_FLICKER_BANDS, 0]:
-        energy = nodes.collect(band**2) + _TINY
-        parts.append((nodes.collect(deviations * band).square().mean(0) / energy).sum() / energy.sum())
-    return _log(torch.stack(parts))
+    """How each band's local contrast changes from frame to frame. Blur does that; misregistration shifts its phase.
+
+    Speckle changes each band in its own way, while a smear fades them all together and spares a lucky few frames.
+    """
+    nodes = Nodes(deviations.shape[-2:], 10, deviations.device)
+    bands = bands[_FLICKER_BANDS]
+    energy = nodes.collect(bands[:, 0] ** 2) + _TINY
+    weight = (energy / energy.sum((1, 2), keepdim=True))[:, None]
+    changes = torch.stack([nodes.collect(band[:, None] * deviations) for band in bands]) / energy[:, None, None]
+    gain = changes[:, 0]  # (bands, T, h, w)
+
+    def mean(values: Tensor, weights: Tensor = weight) -> Tensor:
+        return (values * weights).sum((2, 3)).mean(1)
+
+    def correlation(a: Tensor, b: Tensor, weights: Tensor) -> Tensor:
+        return mean(a * b, weights) / (mean(a**2, weights) * mean(b**2, weights) + _TINY**2).sqrt()
+
+    variance = mean(gain**2) + _TINY
+    standard = gain / variance.sqrt()[:, None, None, None]
+    parts = [
+        _log(variance),
+        _log(mean(changes[:, 1:].square().sum(1))),
+        _log((standard * weight).sum((2, 3)).square().mean(1)),  # of whole frames
+        mean(standard**3).asinh(),
+        mean(standard.abs()),
+        mean(standard.amax(1, keepdim=True)),
+        mean(standard.amin(1, keepdim=True)),
+        correlation(gain[:, :, 2:], gain[:, :, :-2], (weight[:, :, 2:] * weight[:, :, :-2]).sqrt()),
+    ]
+    return torch.cat(parts + [correlation(gain[gap:], gain[:-gap], weight[gap:]) for gap in (1, 2, 3)])
 
 
 def _scatter(stack: Stack, slope: Tensor) -> Tensor:
@@ -98,6 +122,6 @@ def gather_evidence(stack: Stack, deviations: Tensor) -> Tensor:
             _flicker(bands, deviations[:, 0]),
             _scatter(stack, slope / slope.mean()) - 2 * contrast.log(),
             _motion(stack, slope / slope.mean()),
-            picture.new_tensor([1 / frames, 1 / math.sqrt(height * width)]),
+            picture.new_tensor([math.log(frames), 1 / frames, 1 / math.sqrt(height * width)]),
         ]
     )

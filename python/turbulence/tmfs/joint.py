@@ -1,124 +1,135 @@
-"""The default's joint fit: the image, and every frame's tilt and blur, from the deconvolved stack onwards."""
+"""The default's joint fit: the image, and every frame's tilt and blur, from the deconvolved stack onwards.
 
-import math
+The frames are registered first, so the tilts are what registration left, and all frames share one geometry. That
+lets one curvature matrix serve every frame's Gauss-Newton step, and a few steps do the work of hundreds of Adam's.
+Only brightness is fitted frame by frame; the colour differences keep the stack's data.
+"""
+
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from turbulence.fitting.blur_latents import BlurLatents, variations
+from turbulence.fitting.blur_latents import BlurLatents, BlurSettings
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.deconvolution import Deconvolver
+from turbulence.fitting.deconvolution import deconvolve
 from turbulence.fitting.filters import Nodes, differences, slopes, smooth
 from turbulence.fitting.registration import flow_step
+from turbulence.fitting.spectra import Canvas
 from turbulence.fitting.stacking import Stack, fine_variance
 from turbulence.optics.model import tilt_then_blur
 from turbulence.optics.parameters import Optics
 from turbulence.optics.resampling import displace, in_view
 from turbulence.progress import Advance
 
-_PAD = 8
-
 
 @dataclass(frozen=True)
 class JointSettings:
-    steps: int = 12
-    variations: int = 24
-    spacing: int = 8
-    largest_support: int = 25
-    tilt_stiffness: float = 1.0
-    blur_ridge: float = 0.5
-    blur_stiffness: float = 2.0
-    relax: float = 1.0
-    first: float = 1.5
-    last: float = 1.0
-    lucky: float = 1.0
-    inv: float = 0.03
-    xrelax: float = 0.6
-    vmix: float = 0.5
-    warm: int = 2
-    trelax: float = 0.0
-    nmix: float = 0.0
-    vs: float = 1.0
+    rounds: int = 2
+    """Of fitting the frames' tilts and blurs, and then the image."""
+    steps: int = 2
+    """Gauss-Newton steps for the tilts and blurs in each round."""
+    tilt_stiffness: float = 80.0
+    """The price of a tilt's roughness, relative to that of the registration. Less follows speckle and noise."""
+    noise_floor: float = 0.03
+    """No frame is trusted beyond this share of the picture's rms slope."""
+    blur: BlurSettings = BlurSettings()  # noqa: RUF009 (frozen)
 
 
-def fit_jointly(
-    frames,
-    stack: Stack,
-    mtf: Tensor,
-    optics: Optics,
-    solver: Deconvolver,
-    settings: JointSettings,
-    advance: Advance,
-    debug=None,
-):
-    canvas, device = solver.canvas, frames.device
-    count, _, height, width = frames.shape
-    pad = (_PAD,) * 4
-    size = (height + 2 * _PAD, width + 2 * _PAD)
-    flow = stack.nodes.spread(stack.flow)
-    data = F.pad(displace(to_opponent(frames)[:, :1], flow), pad)
-    inside = F.pad(in_view(flow), pad)
+_MARGIN = 8  # pixels of scene beyond the frames, which their blur reaches into
+_TILT_DAMPING = 0.5  # tilt and blur step at once, and could each explain the same mismatch
+_WEAKEST_GAIN = 0.02  # the fit corrects nothing where the frames pass less than this
 
-    def window(scene: Tensor) -> Tensor:
-        return scene.roll((_PAD, _PAD), (-2, -1))[..., : size[0], : size[1]]
 
-    def unpad(x):
-        return x[..., _PAD:-_PAD, _PAD:-_PAD]
+class _Fit:
+    """Frames as `tilt_then_blur` of one scene. The scene lives on a canvas; frames and their fields have a margin."""
 
-    nodes = Nodes(size, stack.nodes.spacing, device)
-    seen = unpad(inside).sum(0).clamp(min=1)
-    start = F.pad(stack.flow, (_PAD // nodes.spacing,) * 4, mode="replicate")
-    tilt = torch.zeros_like(start)
-    stiffness = settings.tilt_stiffness / (differences(start).square().mean() + 1e-4)
-    support = min(2 * math.ceil(optics.sampling * (2 + 0.6 * optics.d_over_r0)) + 1, settings.largest_support)
-    support = max(support, 9)
-    gain = canvas.gain(mtf)
-    blurs = BlurLatents(
-        count,
-        Nodes(size, settings.spacing, device),
-        canvas,
-        gain,
-        variations(optics, support, settings.variations, device),
-    )
-    blurred, noise = to_opponent(stack.image).clone(), stack.noise.clone()
-    gains = gain.expand(len(blurred), -1, -1).clone()
-    floor = (solver.settings.noise_floor * solver.contrast) ** 2
+    def __init__(self, frames: Tensor, stack: Stack, mtf: Tensor, optics: Optics, settings: JointSettings) -> None:
+        flow = stack.nodes.spread(stack.flow)
+        self.canvas = Canvas(frames.shape[-2:], frames.device)
+        self._frames, self._seen = _pad(displace(to_opponent(frames)[:, :1], flow)), _pad(in_view(flow))
+        self._count = self._seen.sum(0).clamp(min=1)
+        self._floor = (settings.noise_floor * stack.contrast) ** 2
 
-    for step in range(settings.steps):
-        scene = solver.sharp[:1].clone().requires_grad_()
-        dense, values = nodes.spread(tilt).requires_grad_(), blurs.values.clone().requires_grad_()
-        with torch.enable_grad():
-            predicted = tilt_then_blur(window(canvas.filter(scene, blurs.halo))[None], dense, blurs.blur(values))
-        residual = (predicted.detach() - data) * inside
-        total = smooth(unpad(residual).square().mean(0), 3) * count / seen
-        fine = fine_variance(unpad(residual)) * count / seen
-        variance = torch.lerp(fine, total, settings.vmix) + floor * count * 0.25
-        weight = F.pad(1 / smooth(variance, 2)[None], pad)
-        by_tilt, by_blur = torch.autograd.grad(predicted, (dense, values), weight * residual, retain_graph=True)
-        if step >= settings.warm:
-            (by_scene,) = torch.autograd.grad(predicted, scene, residual)
-            rms = gains[0] = torch.lerp(gain, blurs.rms_gain(), settings.lucky)
-            correction = canvas.crop(canvas.filter(by_scene, rms / (rms**2 + settings.inv**2))) / seen
-            blurred[:1] = canvas.crop(canvas.filter(scene.detach(), rms)) - settings.xrelax * correction
-            noise[:1] = settings.vs * torch.lerp(fine, total, settings.nmix) / seen
-            share = (step - settings.warm) / max(settings.steps - settings.warm - 1, 1)
-            solver.step(blurred, noise, gains, settings.first ** (1 - share) * settings.last**share)
+        size = self._frames.shape[-2:]
+        self._nodes = Nodes(size, stack.nodes.spacing, frames.device)
+        self._tilts = frames.new_zeros(len(frames), 2, *self._nodes.shape)
+        self._stiffness = settings.tilt_stiffness / (differences(stack.flow).square().mean() + 1e-4)
+        self.blurs = BlurLatents(len(frames), size, self.canvas, mtf, optics, settings.blur)
 
-        if settings.trelax:
-            tilt = tilt + settings.trelax * flow_step(
-                tilt - start, slopes(predicted.detach()), -nodes.collect(by_tilt), weight * inside, nodes, stiffness
-            )
-            tilt = tilt - tilt.mean(0)
-        blurs.step(
-            by_blur,
-            window(blurs.responses(scene.detach())) * weight[0].sqrt(),
-            settings.blur_ridge,
-            settings.blur_stiffness,
-            settings.relax,
+    def _window(self, scenes: Tensor) -> Tensor:
+        height, width = self._frames.shape[-2:]
+        return scenes.roll((_MARGIN, _MARGIN), (-2, -1))[..., :height, :width]
+
+    @torch.enable_grad()
+    def _predict(self, scene: Tensor, tilts: Tensor, blurs: Tensor) -> Tensor:
+        hazy = self._window(self.canvas.filter(scene, self.blurs.halo))
+        return tilt_then_blur(hazy[None], self._nodes.spread(tilts), self.blurs.blur(blurs))
+
+    def _residuals(self, predicted: Tensor) -> tuple[Tensor, Tensor]:
+        """The mismatch that all frames share, which is the image's doing, and each frame's own."""
+        residuals = (predicted.detach() - self._frames) * self._seen
+        shared = residuals.sum(0) / self._count
+        return shared, residuals - shared * self._seen
+
+    def _variance(self, own: Tensor) -> Tensor:
+        return fine_variance(_crop(own)) * len(own) / _crop(self._count)
+
+    def step(self, scene: Tensor) -> None:
+        """Improve every frame's tilt and blur, given the scene."""
+        tilts, blurs = (values.clone().requires_grad_() for values in (self._tilts, self.blurs.values))
+        predicted = self._predict(scene, tilts, blurs)
+        _, own = self._residuals(predicted)
+        # Between the noise that will remain and the whole mismatch that there is now.
+        variance = (self._variance(own) + _crop(own).square().mean(0)) / 2
+        weight = _pad(1 / (smooth(variance, 3) + self._floor))
+        by_tilt, by_blur = torch.autograd.grad(predicted, (tilts, blurs), weight * own)
+
+        step = flow_step(self._tilts, slopes(predicted), -by_tilt, weight * self._seen, self._nodes, self._stiffness)
+        self._tilts += _TILT_DAMPING * (step - step.mean(0))
+        self.blurs.step(by_blur, self._window(self.blurs.responses(scene)) * weight.sqrt())
+
+    def as_one_frame(self, scene: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The picture, noise variance and MTF of a single frame that would pull on the scene as all of them do."""
+        canvas, blurs, unknown = self.canvas, self.blurs, scene.clone().requires_grad_()
+        predicted = self._predict(unknown, self._tilts, blurs.values)
+        shared, own = self._residuals(predicted)
+        (gradient,) = torch.autograd.grad(predicted, unknown, own / len(own))
+        gradient += blurs.doubt(scene, _crop)
+
+        mtf = blurs.rms_mtf()
+        gain = canvas.gain(mtf)
+        picture = (
+            canvas.filter(scene, gain)
+            - canvas.filter(gradient, gain / (gain**2 + _WEAKEST_GAIN**2))
+            - canvas.filter(canvas.extend(_crop(shared)), (blurs.mean_gain + 1e-3) / (gain + 1e-3))
         )
-        if debug:
-            debug(step, residual, blurs, canvas.crop(solver.sharp))
-        advance(1 / settings.steps)
-    return canvas.crop(solver.sharp)
+        return canvas.crop(picture), self._variance(own) / (_crop(self._count) - 1).clamp(min=0.1), mtf
+
+
+def _pad(pictures: Tensor) -> Tensor:
+    return F.pad(pictures, (_MARGIN,) * 4)
+
+
+def _crop(pictures: Tensor) -> Tensor:
+    return pictures[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+
+
+@torch.no_grad()
+def fit_jointly(
+    frames: Tensor, stack: Stack, mtf: Tensor, optics: Optics, sharp: Tensor, settings: JointSettings, advance: Advance
+) -> Tensor:
+    """Improve `sharp`, the (C, H, W) deconvolved stack of the frames, in opponent colours."""
+    fit = _Fit(frames, stack, mtf, optics, settings)
+    blurred, noise, mtfs = to_opponent(stack.image), stack.noise.clone(), mtf.repeat(len(sharp), 1)
+    share = 1 / (settings.rounds * (settings.steps + 1))
+    for _ in range(settings.rounds):
+        scene = fit.canvas.extend(sharp[:1])
+        for _ in range(settings.steps):
+            fit.step(scene)
+            advance(share)
+        blurred[:1], noise[:1], mtfs[0] = fit.as_one_frame(scene)
+        sharp = deconvolve(blurred, noise, mtfs, stack.contrast)
+        advance(share)
+    return sharp

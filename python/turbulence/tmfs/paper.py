@@ -20,8 +20,8 @@ _WARM_UP_SHARE = 0.04  # of the time
 
 @dataclass(frozen=True)
 class PaperSettings:
-    steps: int = 400
-    warm_up_steps: int = 1500
+    steps: int = 240
+    warm_up_steps: int = 1200
     """Fitting the image network to the frames' mean."""
     width: int = 128
     waves: int = 128
@@ -42,7 +42,7 @@ class PaperSettings:
     lucky_threshold: float = 0.8
     worst_frame_weight: float = 2.0
     image_rate: float = 2e-3
-    tilt_rate: float = 0.04
+    tilt_rate: float = 0.025
     blur_rate: float = 0.04
     correlation_rate: float = 5e-3
 

@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from turbulence.fitting.filters import smooth
+from turbulence.fitting.registration import RegistrationSettings, register
+from turbulence.fitting.stacking import stack_frames
+from turbulence.optics.resampling import displace
+
+
+def random_tilts(count, rms):
+    tilt = smooth(torch.randn(count, 2, 160, 160, generator=torch.Generator().manual_seed(0)), 12)[..., 16:-16, 16:-16]
+    tilt = tilt - tilt.mean(0)
+    return tilt * rms / tilt.std()
+
+
+@pytest.mark.parametrize(("rms", "limit"), [(0.3, 0.1), (2, 0.4)])
+def test_the_flow_undoes_the_tilt(scene, rms, limit):
+    tilt = random_tilts(12, rms)
+    flow, nodes = register(displace(scene[None], tilt), RegistrationSettings())
+    flow = nodes.spread(flow)
+    left = (flow + displace(tilt, flow))[..., 8:-8, 8:-8]
+    assert (left - left.mean(0)).square().mean().sqrt() < limit
+    assert flow.mean(0).abs().max() < 1e-4
+
+
+def test_what_left_the_frame_is_not_stacked(scene):
+    views = torch.stack([scene[:, 16:112, 16 + shift : 112 + shift] for shift in (-4, -2, 0, 2, 4)])
+    stack, _ = stack_frames(views, RegistrationSettings())
+    assert (stack.image - views[2]).abs().mean(1).max() < 0.004  # in every column, the outermost included
+
+
+def test_the_stack_knows_its_noise(scene):
+    frames = scene + 0.02 * torch.randn(16, *scene.shape, generator=torch.Generator().manual_seed(0))
+    stack, _ = stack_frames(frames, RegistrationSettings())
+    assert stack.noise.median() == pytest.approx(0.02**2 / 16, rel=0.15)

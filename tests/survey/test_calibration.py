@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from turbulence import simulate
+from turbulence.fitting.filters import smooth
+from turbulence.fitting.registration import RegistrationSettings
+from turbulence.fitting.spectra import ring_frequencies
+from turbulence.fitting.stacking import stack_frames
+from turbulence.optics.psf import short_exposure_mtf
+from turbulence.optics.resampling import displace
+from turbulence.survey.calibration import Sample, calibrate, nearest_textbook
+from turbulence.survey.processing import rawness
+
+
+def sample_of(frames):
+    return Sample.of(frames, *stack_frames(frames, RegistrationSettings()))
+
+
+@pytest.mark.parametrize(("d_over_r0", "sampling"), [(1.5, 3), (2.5, 1.5), (3.5, 2.5)])
+def test_the_blur_is_found_from_the_frames(scene, d_over_r0, sampling):
+    frames = simulate(scene, d_over_r0=d_over_r0, sampling=sampling, count=16, noise=0.004, device="cpu")
+    expected = short_exposure_mtf(ring_frequencies() * sampling, d_over_r0)
+    torch.testing.assert_close(calibrate([sample_of(frames)]).mtf, expected, atol=0.12, rtol=0)
+
+
+def test_tilt_alone_is_not_taken_for_blur(scene):
+    tilt = smooth(torch.randn(16, 2, 128, 128, generator=torch.Generator().manual_seed(0)), 12)
+    frames = displace(smooth(scene, 0.6)[None], 2 * tilt / tilt.std())
+    assert calibrate([sample_of(frames)]).mtf[10] > 0.85
+
+
+def test_a_tile_of_empty_sky_has_no_say(turbulent):
+    sky = 0.01 * torch.randn(turbulent.shape, generator=torch.Generator().manual_seed(0))
+    alone, both = calibrate([sample_of(turbulent)]), calibrate([sample_of(turbulent), sample_of(sky)])
+    torch.testing.assert_close(both.mtf, alone.mtf, atol=5e-3, rtol=0)
+
+
+@pytest.mark.parametrize("known", [{}, {"d_over_r0": 2.3}, {"sampling": 1.75}])
+def test_one_known_value_gives_the_other(known):
+    optics = nearest_textbook(short_exposure_mtf(ring_frequencies() * 1.75, 2.3), **known).optics
+    assert (optics.d_over_r0, optics.sampling) == pytest.approx((2.3, 1.75), abs=1e-5)
+
+
+def test_denoised_footage_is_sharpened_less(turbulent):
+    raw, denoised = sample_of(turbulent), smooth(turbulent, 0.6)
+    assert (raw.rawness, rawness(denoised)) == (1, 0)
+    assert (calibrate([replace(raw, rawness=0)]).mtf[1:30] > calibrate([raw]).mtf[1:30]).all()
