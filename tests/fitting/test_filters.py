@@ -23,7 +23,9 @@ def test_nodes_interpolate_and_collect_is_the_transpose(height, width, spacing):
     ramp = torch.arange(nodes.shape[1]).float().expand(nodes.shape) * spacing
     torch.testing.assert_close(nodes.spread(ramp), torch.arange(width).float().expand(height, width))
     field, picture = noise(*nodes.shape), noise(height, width, seed=1)
-    assert (nodes.spread(field) * picture).sum() == pytest.approx((field * nodes.collect(picture)).sum().item(), abs=1e-3)
+    assert (nodes.spread(field) * picture).sum() == pytest.approx(
+        (field * nodes.collect(picture)).sum().item(), abs=1e-3
+    )
 
 
 def test_differences_adjoint_is_the_transpose():

@@ -3,6 +3,7 @@ import torch
 
 from turbulence.fitting.filters import smooth
 from turbulence.fitting.registration import RegistrationSettings, register
+from turbulence.fitting.shifts import large_shifts
 from turbulence.fitting.stacking import stack_frames
 from turbulence.optics.resampling import displace
 
@@ -33,3 +34,15 @@ def test_the_stack_knows_its_noise(scene):
     frames = scene + 0.02 * torch.randn(16, *scene.shape, generator=torch.Generator().manual_seed(0))
     stack, _ = stack_frames(frames, RegistrationSettings())
     assert stack.noise.median() == pytest.approx(0.02**2 / 16, rel=0.15)
+
+
+def test_a_drifting_camera_is_followed(scene):
+    offsets = torch.tensor([[-15, 9], [-8, 4], [1, 1], [7, -3], [15, -11]])
+    views = torch.stack([scene[:, 16 + y : 112 + y, 16 + x : 112 + x] for x, y in offsets.tolist()])
+    flow, _ = register(views, RegistrationSettings())
+    torch.testing.assert_close(flow.mean((2, 3)), -offsets.float(), atol=0.2, rtol=0)
+
+
+def test_a_repeating_pattern_is_not_matched_a_period_away(scene):
+    wall = scene[:, 40:56, 40:56].repeat(1, 8, 8)
+    assert (large_shifts(displace(wall[None], random_tilts(12, 1.5))) == 0).all()

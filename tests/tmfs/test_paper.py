@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from turbulence.evaluation import psnr
+from turbulence.evaluation import align, psnr
 from turbulence.fitting.filters import smooth
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.fitting.stacking import stack_frames
@@ -67,7 +67,9 @@ def test_the_published_method_beats_the_stack(turbulent, scene):
     window = (..., slice(24, 88), slice(32, 96))
     frames = turbulent[window]
     image = fit_as_published(frames, PaperSettings(steps=80, warm_up_steps=300), 0, lambda share: None)
-    assert psnr(image, scene[window]) > psnr(stack_frames(frames, RegistrationSettings())[0].image, scene[window]) + 1
+    stack, truth = stack_frames(frames, RegistrationSettings())[0].image, scene[window]
+    assert psnr(image, truth) > psnr(stack, truth) + 0.3
+    assert psnr(align(image, truth), truth) > psnr(align(stack, truth), truth) + 2
 
 
 def test_a_seed_repeats_the_fit(turbulent):

@@ -16,6 +16,7 @@ from turbulence.fitting.filters import (
     slopes,
     smooth,
 )
+from turbulence.fitting.shifts import large_shifts
 from turbulence.optics.psf import interpolate
 from turbulence.optics.resampling import in_view
 
@@ -74,10 +75,10 @@ def _double(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
 
 def _refine(pictures: Tensor, flow: Tensor, nodes: Nodes, stiffness: float) -> Tensor:
     dense = nodes.spread(flow)
-    moved, seen = warp(pictures, dense, mode="catmull_rom"), in_view(dense)
-    reference = moved.mean(0, keepdim=True)
+    moved, seen = warp(pictures, dense, mode="catmull_rom"), in_view(dense, inset=1.5)  # smoothing skews the rim
+    reference = (moved * (seen + 1e-3)).sum(0) / (seen + 1e-3).sum(0)
     mismatch, slope = reference - moved, slopes(reference + moved) / 2
-    variance = mismatch.square().mean() + 1e-4 * slope.square().mean() + 1e-12
+    variance = (seen * mismatch**2).mean() + 1e-4 * slope.square().mean() + 1e-12
     # Where the flow has proved rough, as under water, let it be so.
     strain = differences(flow).square().mean().sqrt() / nodes.spacing
     strain = torch.where(strain > 0, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)
@@ -97,7 +98,9 @@ def register(frames: Tensor, settings: RegistrationSettings) -> tuple[Tensor, No
         for level, pictures in enumerate(pyramid)
     ]
 
-    flow = frames.new_zeros(len(frames), 2, *grids[-1].shape)
+    finer = pyramid[-2:]  # the coarsest scale is too small to match whole frames on
+    shifts = large_shifts(finer[0]) / len(finer)
+    flow = (shifts - shifts.mean(0))[..., None, None].expand(-1, -1, *grids[-1].shape)
     for level in reversed(range(len(pyramid))):
         nodes = grids[level]
         for _ in range(settings.steps):
