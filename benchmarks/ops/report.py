@@ -38,14 +38,13 @@ def plot(results: list[table.Result], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, help="JSON from `make bench` or `python -m turbkern.bench`")
+    parser.add_argument("results", type=Path, nargs="+", help="JSON from `make bench` or `python -m turbkern.bench`")
     parser.add_argument("--page", type=Path, default=PAGE, help="the text between its two results markers is replaced")
     args = parser.parse_args()
-    results = [
-        result for result in json.loads(args.results.read_text())["benchmarks"] if "pass" in result["extra_info"]
-    ]
+    results = [result for path in args.results for result in json.loads(path.read_text())["benchmarks"]]
+    results = [result for result in results if "pass" in result["extra_info"]]
     if not results:
-        parser.error(f"{args.results} has no results of the ops")
+        parser.error("these files hold no results of the ops")
     picture = args.page.with_suffix(".png")
     plot(results, picture)
     text = "\n\n".join(

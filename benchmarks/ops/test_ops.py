@@ -7,7 +7,7 @@ import torch
 
 from turbkern.bench import machine
 from turbkern.bench.cases import CASES
-from turbkern.bench.peers import contenders
+from turbkern.bench.peers import OURS, contenders
 from turbkern.bench.trial import PASSES, Arena, Trial
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -29,10 +29,9 @@ def arena(case, size):
     return Arena(CASES[case], size, DEVICE)
 
 
-@pytest.mark.benchmark(min_rounds=3, max_time=0.3)
 @pytest.mark.parametrize(("case", "size", "name", "which"), list(trials()))
 def test_op(benchmark, case, size, name, which):
     trial = Trial(arena(case, size), name, arena(case, size).contenders[name](), which)
     benchmark.group = f"{case} {trial.record['size']} {which}"
     benchmark.extra_info.update(trial.record)
-    benchmark(trial)
+    benchmark.pedantic(trial, rounds=trial.rounds(0.4 if name == OURS else 0.1))

@@ -110,7 +110,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         print(f"{case.name} {size[0]}x{size[1]}", file=sys.stderr)
         try:
             for trial in _trials(Arena(case, size, device), args, rival):
-                results.append({"stats": trial.time(args.seconds), "extra_info": trial.record})
+                results.append({"stats": trial.stats(args.seconds), "extra_info": trial.record})
         except ValueError as error:
             sys.exit(str(error))
         if args.json:  # after each case, so that an interrupted run keeps its results

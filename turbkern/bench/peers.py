@@ -42,7 +42,7 @@ def _basis_conv(problem: Problem) -> Makers:
     if makers:
         makers["compiled"] = lambda: _compile(conv.tiled if conv.can_tile else conv.fft())
     if importlib.util.find_spec("deepinv"):
-        if "torch-fft" in makers:
+        if "torch-direct" in makers:
             makers["deepinv-product"] = conv.deepinv_product
         if conv.can_tile and conv.radius <= conv.spacing:  # It trims the radius off our margin of one spacing.
             makers["deepinv-tiled"] = conv.deepinv_tiled

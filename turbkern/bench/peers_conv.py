@@ -41,11 +41,14 @@ class ConvPeers:
 
     def direct(self, image: Tensor, weights: Tensor, basis: Tensor) -> Tensor:
         """conv2d with every basis function."""
-        weights, kernels = self._dense(weights), basis.flip(1, 2)
-        if self.scatter:
+        weights = self._dense(weights)
+        if self.scatter:  # conv2d from K channels to one is many times slower.
             weighted = self._pad(image)[:, :, None] * self._pad(weights)[:, None]
-            return F.conv2d(weighted.flatten(0, 1), kernels[None]).view_as(image)
-        blurred = F.conv2d(self._pad(image).flatten(0, 1)[:, None], kernels[:, None]).unflatten(0, image.shape[:2])
+            full = F.conv_transpose2d(weighted.flatten(0, 1), basis[:, None])
+            return F.pad(full, (-2 * self.radius,) * 4).view_as(image)
+        blurred = F.conv2d(self._pad(image).flatten(0, 1)[:, None], basis.flip(1, 2)[:, None]).unflatten(
+            0, image.shape[:2]
+        )
         return (blurred * weights[:, None]).sum(2)
 
     def fft(self) -> Callable[..., Tensor]:

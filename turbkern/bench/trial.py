@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,6 +50,9 @@ class Trial:
         error, traffic = self._check(name)
         forward, backward = arena.problem.flops
         flops = forward if which == "forward" else forward + backward
+        start = time.perf_counter()
+        peak = machine.peak_bytes(self.eager, arena.device)
+        self._rough_seconds = time.perf_counter() - start
         self.record: dict[str, Any] = {
             "case": arena.case.name,
             "size": "x".join(map(str, arena.problem.size)),
@@ -56,7 +60,7 @@ class Trial:
             "contender": name,
             "machine": machine.describe(arena.device),
             "error": error,
-            "peak_bytes": machine.peak_bytes(self.eager, arena.device),
+            "peak_bytes": peak,
             "roofline_seconds": machine.roofline(arena.device).least_seconds(flops, traffic),
         }
         self.step = _graphed(self.eager, arena.device) if arena.device.type == "cuda" else self.eager
@@ -78,11 +82,16 @@ class Trial:
         self.step()
         machine.finish(self.arena.device)
 
-    def time(self, budget: float) -> dict[str, float]:
-        """Seconds, under pytest-benchmark's names, from at least three rounds."""
-        times: list[float] = []
-        while len(times) < 3 or (sum(times) < budget and len(times) < 1000):
-            times.append(machine.seconds(self.step, self.arena.device))
+    def rounds(self, budget: float) -> int:
+        """How many fit in about `budget` seconds, and at least three."""
+        rough = self._rough_seconds
+        if rough < budget:  # Measuring memory has its own cost, or may not have run the step at all.
+            rough = machine.seconds(self.step, self.arena.device)
+        return max(3, min(int(budget / rough), 1000))
+
+    def stats(self, budget: float) -> dict[str, float]:
+        """Seconds, under pytest-benchmark's names."""
+        times = [machine.seconds(self.step, self.arena.device) for _ in range(self.rounds(budget))]
         low, median, high = statistics.quantiles(times, method="inclusive")
         return {"median": median, "iqr": high - low, "min": min(times), "rounds": len(times)}
 
