@@ -9,13 +9,14 @@ Result = dict[str, Any]  # {"stats": {"median": ..., "iqr": ...}, "extra_info": 
 
 
 def by_row(results: list[Result], which: str) -> dict[tuple[str, str], dict[str, Result]]:
-    """One pass's results: (case, size), then contender."""
+    """One pass's results: (case, size), then contender. A later result replaces an earlier one."""
     rows: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
     for result in results:
         info = result["extra_info"]
         if info.get("pass") == which:
             rows[info["case"], info["size"]][info["contender"]] = result
-    return rows
+    cases = [case for case, _ in rows]
+    return dict(sorted(rows.items(), key=lambda row: cases.index(row[0][0])))
 
 
 def median(result: Result) -> float:
