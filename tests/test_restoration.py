@@ -126,12 +126,39 @@ def test_the_callers_torch_state_neither_matters_nor_changes(small):
     expected, state = restore_image(small).image, torch.get_rng_state()
     torch.set_default_dtype(torch.float64)
     try:
-        with torch.inference_mode(), torch.autocast("cpu"):
+        with torch.inference_mode(), torch.autocast("cpu"), torch.device("meta"):
             assert (restore_image(small).image == expected).all()
         assert torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_noise_is_that_of_the_brightness():
+    frames = 0.5 + 0.02 * torch.randn(12, 1, 48, 48, generator=torch.Generator().manual_seed(0))
+    assert restore_image(frames, sharpen=0).noise == pytest.approx(0.02, rel=0.2)
+    assert restore_image(frames.repeat(1, 3, 1, 1), sharpen=0).noise == pytest.approx(0.02 * 3**0.5, rel=0.2)
+
+
+@pytest.fixture
+def brief_paper(monkeypatch):
+    paper = replace(PRESETS["paper"].paper, steps=4, warm_up_steps=150)
+    monkeypatch.setitem(PRESETS, "paper", replace(PRESETS["paper"], paper=paper))
+
+
+@pytest.mark.usefixtures("brief_paper")
+def test_paper_starts_from_the_mean_and_takes_the_optics(small):
+    result = restore_image(small, preset="paper", sampling=3)
+    assert (result.settings.paper.optics.d_over_r0, result.settings.paper.optics.sampling) == (2, 3)
+    assert psnr(result.image, small.mean(0) / 255) > 28
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.usefixtures("brief_paper")
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_gpu_gives_the_cpus_picture(small, preset):
+    assert psnr(*(restore_image(small, preset=preset, device=device).image for device in ("cuda", "cpu"))) > 38
 
 
 GREY = np.zeros((3, 20, 24), np.uint8)
@@ -155,6 +182,7 @@ GREY = np.zeros((3, 20, 24), np.uint8)
         (GREY, {"sharpen": -1}, "sharpen must be from 0 to 4"),
         (GREY, {"d_over_r0": 9}, "D/r0 must be from 0 to 6"),
         (GREY, {"sampling": 0}, "sampling must be from 0.25 to 8"),
+        (GREY, {"seed": 10**400}, "seed must be from 0"),
         (GREY, {"bit_depth": 12}, "8 or 16"),
         (GREY, {"device": "abacus"}, "device 'abacus' can't be used"),
     ],

@@ -9,6 +9,6 @@ class InputError(ValueError):
 
 def require_within(name: str, value: float, low: float, high: float = math.inf) -> None:
     """Refuse a setting that is not a finite number from `low` to `high`."""
-    if not (math.isfinite(value) and low <= value <= high):
+    if not (low <= value <= high and value != math.inf):
         allowed = f"from {low:g} to {high:g}" if math.isfinite(high) else f"at least {low:g}"
-        raise InputError(f"{name} must be {allowed}, got {value:g}")
+        raise InputError(f"{name} must be {allowed}, got {value}")

@@ -11,10 +11,11 @@ from turbulence.errors import InputError
 from turbulence.fitting.colour import from_opponent, to_opponent
 from turbulence.fitting.deconvolution import deconvolve
 from turbulence.fitting.stacking import Stack, stack_frames
-from turbulence.pixels import Pictures, choose_device
+from turbulence.pixels import Pictures, as_float, choose_device
 from turbulence.progress import Progress, Stages
 from turbulence.settings import Settings, choose_settings
 from turbulence.survey.calibration import Calibration, Sample, calibrate
+from turbulence.survey.conditions import drop_ruined_frames, exposures, mend_stuck_pixels, picture_area
 from turbulence.survey.selection import Region, select_frames
 from turbulence.survey.tone import Tone
 from turbulence.tiling.tiles import Tile, split, stitch
@@ -33,7 +34,7 @@ class Restoration:
     tilt_rms: float
     """How far the frames move along one axis, in pixels."""
     noise: float
-    """A frame's typical fine-grained deviation from the stack, as a share of white."""
+    """A frame's typical fine-grained deviation in brightness from the stack, as a share of white."""
     frames_used: list[int]
     frames_read: int
     seconds: dict[str, float]
@@ -120,13 +121,16 @@ def restore_image(
     start = time.perf_counter()
     if progress:
         progress("read", 0)
-    footage = select_frames(source, frames or slice(None), roi, settings.most_frames)
-    tone, tiles = Tone.of(footage.frames), split(footage.frames.shape[-2:], settings.tiles)
-    stages = Stages(_costs(settings, len(footage.frames)), len(tiles), progress, where)
+    footage = drop_ruined_frames(select_frames(source, frames or slice(None), roi, settings.most_frames))
+    tone = Tone.of(footage.frames)
+    area = Tile(*picture_area(footage.frames, tone.span))
+    pictures = area.of(footage.frames)
+    exposure, tiles = exposures(pictures).to(where), split(pictures.shape[-2:], settings.tiles)
+    stages = Stages(_costs(settings, len(pictures)), len(tiles), progress, where)
     stages.seconds["read"] = time.perf_counter() - start
 
     def frames_of(tile: Tile) -> Tensor:
-        return tone.stretch(tile.of(footage.frames).to(where))
+        return mend_stuck_pixels(tone.stretch(as_float(tile.of(pictures).to(where)) / exposure))
 
     stacks, samples = zip(*(_survey_piece(frames_of(tile), settings, stages) for tile in tiles), strict=True)
     blur = calibrate(samples, d_over_r0, sampling)
@@ -134,9 +138,10 @@ def restore_image(
         torch.lerp(stack.image, _restore_piece(frames_of(tile), stack, blur, settings, stages), float(sharpen))
         for tile, stack in zip(tiles, stacks, strict=True)
     ]
-    image = tone.undo(stitch(tiles, pieces, settings.tiles))
+    image = as_float(footage.frames[0]).to(where, copy=True)  # for the bars, if any
+    area.of(image).copy_(tone.undo(stitch(tiles, pieces, settings.tiles)))
 
-    variance = torch.stack([stack.noise.median() for stack in stacks]).median() * len(footage.frames)
+    variance = max(stacks, key=lambda stack: stack.contrast).noise[0].median() * len(pictures)
     return Restoration(
         image=footage.kind.with_depth(bit_depth).export(image),
         d_over_r0=blur.optics.d_over_r0,

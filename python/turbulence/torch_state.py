@@ -1,18 +1,20 @@
 """Keeps the caller's global torch settings out of our arithmetic."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
 
 @contextmanager
 def plain_torch() -> Iterator[None]:
-    """float32 with no autocast, no inference mode and, until a fit asks for them, no gradients."""
-    dtype = torch.get_default_dtype()
+    """Full float32, made on the CPU, with no autocast, no inference mode and, until a fit asks, no gradients."""
+    dtype, products = torch.get_default_dtype(), torch.backends.cuda.matmul.fp32_precision
     torch.set_default_dtype(torch.float32)
+    torch.backends.cuda.matmul.fp32_precision = "ieee"  # resampling is by matrix products, and TF32 has 11 bits
     try:
         with (
+            torch.device("cpu") if torch.get_default_device().type != "cpu" else nullcontext(),
             torch.inference_mode(False),
             torch.no_grad(),
             torch.autocast("cpu", enabled=False),
@@ -21,3 +23,4 @@ def plain_torch() -> Iterator[None]:
             yield
     finally:
         torch.set_default_dtype(dtype)
+        torch.backends.cuda.matmul.fp32_precision = products

@@ -22,7 +22,9 @@ def sample_of(frames):
 def test_the_blur_is_found_from_the_frames(scene, d_over_r0, sampling):
     frames = simulate(scene, d_over_r0=d_over_r0, sampling=sampling, count=16, noise=0.004, device="cpu")
     expected = short_exposure_mtf(ring_frequencies() * sampling, d_over_r0)
-    torch.testing.assert_close(calibrate([sample_of(frames)]).mtf, expected, atol=0.12, rtol=0)
+    error = calibrate([sample_of(frames)]).mtf - expected
+    assert error.min() > -0.08  # claiming too much blur rings
+    assert error.max() < 0.2  # so the estimator leans to too little
 
 
 def test_tilt_alone_is_not_taken_for_blur(scene):
@@ -41,6 +43,14 @@ def test_a_tile_of_empty_sky_has_no_say(turbulent):
 def test_one_known_value_gives_the_other(known):
     optics = nearest_textbook(short_exposure_mtf(ring_frequencies() * 1.75, 2.3), **known).optics
     assert (optics.d_over_r0, optics.sampling) == pytest.approx((2.3, 1.75), abs=1e-5)
+
+
+def test_frames_with_no_noise_at_all_are_raw(scene):
+    assert rawness(simulate(scene, d_over_r0=2, count=12, device="cpu")) == 1
+
+
+def test_copies_of_one_frame_show_no_blur(turbulent):
+    assert calibrate([sample_of(turbulent[:1].repeat(4, 1, 1, 1))]).optics.d_over_r0 == 0
 
 
 def test_denoised_footage_is_sharpened_less(turbulent):

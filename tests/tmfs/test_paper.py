@@ -6,6 +6,7 @@ from turbulence.fitting.filters import smooth
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.fitting.stacking import stack_frames
 from turbulence.optics.zernike import BLUR_MODES, noll_covariance, noll_factor
+from turbulence.tmfs import paper
 from turbulence.tmfs.losses import canny_edges, gradient_loss, lucky_loss, steepness
 from turbulence.tmfs.paper import PaperSettings, fit_as_published
 from turbulence.tmfs.shared_fields import BlurFields, SharedCorrelation, TiltFields
@@ -70,6 +71,17 @@ def test_the_published_method_beats_the_stack(turbulent, scene):
     stack, truth = stack_frames(frames, RegistrationSettings())[0].image, scene[window]
     assert psnr(image, truth) > psnr(stack, truth) + 0.3
     assert psnr(align(image, truth), truth) > psnr(align(stack, truth), truth) + 2
+
+
+def test_the_gradient_loss_leaves_the_blur_alone(turbulent, monkeypatch):
+    models = []
+    monkeypatch.setattr(paper, "_unknowns", lambda *given, make=paper._unknowns: models.extend(make(*given)) or models)
+    monkeypatch.setattr(paper, "reconstruction_loss", lambda *_: 0)
+    settings = PaperSettings(steps=1, warm_up_steps=20, lucky_weight=0)
+    fit_as_published(turbulent[:3, :, 32:64, 32:64], settings, 0, lambda share: None)
+    _, tilts, blurs = models
+    assert tilts.noise.grad.any()
+    assert not blurs.noise.grad.any()
 
 
 def test_a_seed_repeats_the_fit(turbulent):

@@ -33,10 +33,12 @@ class Sample:
     evidence: Tensor
     detail: float
     rawness: float
+    changes: bool
 
     @classmethod
     def of(cls, frames: Tensor, stack: Stack, deviations: Tensor) -> Self:
-        return cls(gather_evidence(stack, deviations), stack.contrast.item() ** 2, rawness(frames))
+        changes = bool((frames != frames[0]).any())
+        return cls(gather_evidence(stack, deviations), stack.contrast.item() ** 2, rawness(frames), changes)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, samplin
     share = detail / detail.sum()
     estimates = trained_estimator(evidence.device)(evidence)
     mtf, strength, pixels = (torch.tensordot(share, estimate.mean(0), dims=1) for estimate in estimates)
-    if detail.max() < _BLANK:
+    if detail.max() < _BLANK or not any(sample.changes for sample in samples):
         return nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling)
     if d_over_r0 is not None or sampling is not None:
         return nearest_textbook(mtf, d_over_r0, sampling)

@@ -62,7 +62,7 @@ def _sharpness(frame: Tensor) -> float:
 
 
 def select_frames(source: Iterable[Pictures], frames: slice, roi: Region | None, limit: int) -> Footage:
-    """The `limit` sharpest of the chosen frames, in their order. No more than that are ever held."""
+    """The `limit` sharpest of the chosen frames, in their order. The others are let go as it reads."""
     best: list[tuple[float, int, Tensor]] = []
     count = 0
     for index, picture in _numbered(source, frames):

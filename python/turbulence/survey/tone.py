@@ -8,6 +8,8 @@ from torch import Tensor
 
 from turbulence.pixels import as_float
 
+_STRAY = 0.1  # how far noise may carry floats past black or white, relative to their range
+
 
 @dataclass(frozen=True)
 class Tone:
@@ -24,10 +26,11 @@ class Tone:
         return self.high - self.low or 1.0
 
     def stretch(self, frames: Tensor) -> Tensor:
-        return (as_float(frames) - self.low) / self.span
+        return (frames - self.low) / self.span
 
     def undo(self, image: Tensor) -> Tensor:
-        """Back on the footage's scale, and neither below black nor above white unless the footage went there."""
-        return (image * self.span + self.low).clamp(
-            0 if self.low >= 0 else -math.inf, 1 if self.high <= 1 else math.inf
-        )
+        """Back on the footage's scale. Black and white bound it, unless the footage itself went far past them."""
+        slack = _STRAY * self.span
+        black = min(self.low, 0) if self.low >= -slack else -math.inf
+        white = max(self.high, 1) if self.high <= 1 + slack else math.inf
+        return (image * self.span + self.low).clamp(black, white)
