@@ -27,12 +27,14 @@ def plot(results: list[table.Result], path: Path) -> None:
     curves = {case: lines for case, lines in curves.items() if len(lines[OURS]) > 1}
     peers = sorted({name for lines in curves.values() for name in lines} - {OURS})
     figure, axes = plt.subplots(-(-len(curves) // 3), 3, figsize=(11, 6.5), layout="constrained", squeeze=False)
+    handles = {}
     for panel, (case, lines) in zip(axes.flat, curves.items(), strict=False):
         for name, points in lines.items():
             style = {"color": "black", "linewidth": 2.5} if name == OURS else {"color": f"C{peers.index(name)}"}
             panel.loglog(*zip(*sorted(points), strict=True), ".-", label=name, **style)
         panel.set(title=case, xlabel="megapixels", ylabel=f"ms, {PASS}")
-        panel.legend(fontsize=7, frameon=False)
+        handles |= {line.get_label(): line for line in panel.get_lines()}
+    figure.legend(handles=list(handles.values()), loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(path, dpi=90)
 
 

@@ -1,4 +1,4 @@
-"""Tensors of more than 2**31 elements. `pytest tests/turbkern -m huge` runs these; they need about 18 GiB."""
+"""Tensors of more than 2**31 elements. `pytest tests/turbkern -m huge` runs these; they need about 9 GiB."""
 
 import pytest
 import torch
