@@ -10,12 +10,13 @@ from torch import Tensor
 from turbulence.fitting.spectra import ring_frequencies
 from turbulence.networks import save_weights
 from turbulence.survey.calibration import WEIGHTS, Estimator
-from turbulence.survey.evidence import EDGE_EVIDENCE
+from turbulence.survey.evidence import EDGE_EVIDENCE, TAIL_EVIDENCE
 
 STEPS, BATCH = 2500, 128
 WHITENING_FLOOR = 0.05
 EDGE_SCALE, EDGE_NOISE, EDGE_DROPOUT = 0.3, 0.5, 0.5
 NOISE = 0.15  # on all the evidence, since real footage differs from ours in small ways
+TAIL_NOISE = 1.5
 REGRET = 2.0
 Examples = dict[str, Tensor]
 
@@ -49,6 +50,7 @@ def distrust(standard: Tensor) -> Tensor:
     edges, standard = standard[:, EDGE_EVIDENCE], standard + NOISE * torch.randn_like(standard)
     kept = torch.rand(len(edges), 1) > EDGE_DROPOUT
     standard[:, EDGE_EVIDENCE] = kept * edges + EDGE_NOISE * torch.randn_like(edges)
+    standard[:, TAIL_EVIDENCE] += TAIL_NOISE * torch.randn_like(standard[:, TAIL_EVIDENCE])
     return standard
 
 

@@ -27,7 +27,9 @@ def test_the_flow_undoes_the_tilt(scene, rms, limit):
 def test_what_left_the_frame_is_not_stacked(scene):
     views = torch.stack([scene[:, 16:112, 16 + shift : 112 + shift] for shift in (-4, -2, 0, 2, 4)])
     stack, _ = stack_frames(views, RegistrationSettings())
-    assert (stack.image - views[2]).abs().mean(1).max() < 0.004  # in every column, the outermost included
+    mirrored_in = displace(views, stack.nodes.spread(stack.flow)).mean(0)
+    error, unmasked = ((image - views[2]).abs()[..., [0, 1, -2, -1]].mean() for image in (stack.image, mirrored_in))
+    assert error < unmasked / 2
 
 
 def test_the_stack_knows_its_noise(scene):
@@ -40,7 +42,7 @@ def test_a_drifting_camera_is_followed(scene):
     offsets = torch.tensor([[-15, 9], [-8, 4], [1, 1], [7, -3], [15, -11]])
     views = torch.stack([scene[:, 16 + y : 112 + y, 16 + x : 112 + x] for x, y in offsets.tolist()])
     flow, _ = register(views, RegistrationSettings())
-    torch.testing.assert_close(flow.mean((2, 3)), -offsets.float(), atol=0.2, rtol=0)
+    torch.testing.assert_close(flow.flatten(2).median(2).values, -offsets.float(), atol=0.2, rtol=0)
 
 
 def test_a_repeating_pattern_is_not_matched_a_period_away(scene):

@@ -75,10 +75,12 @@ def _double(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
 
 def _refine(pictures: Tensor, flow: Tensor, nodes: Nodes, stiffness: float) -> Tensor:
     dense = nodes.spread(flow)
-    moved, seen = warp(pictures, dense, mode="catmull_rom"), in_view(dense, inset=1.5)  # smoothing skews the rim
-    reference = (moved * (seen + 1e-3)).sum(0) / (seen + 1e-3).sum(0)
+    moved, seen = warp(pictures, dense, mode="catmull_rom"), in_view(dense)
+    # Just past a border, a frame's mirror image does less harm than a step in the reference would.
+    near = in_view(dense, slack=6) + 1e-3
+    reference = (moved * near).sum(0) / near.sum(0)
     mismatch, slope = reference - moved, slopes(reference + moved) / 2
-    variance = (seen * mismatch**2).mean() + 1e-4 * slope.square().mean() + 1e-12
+    variance = mismatch.square().mean() + 1e-4 * slope.square().mean() + 1e-12
     # Where the flow has proved rough, as under water, let it be so.
     strain = differences(flow).square().mean().sqrt() / nodes.spacing
     strain = torch.where(strain > 0, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)

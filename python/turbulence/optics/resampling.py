@@ -36,8 +36,8 @@ def displace(pictures: Tensor, flow: Tensor) -> Tensor:
     return warp(rows @ (pictures @ columns.T), torch.add(pixel_grid(flow), flow, alpha=2), mode="catmull_rom")
 
 
-def in_view(flow: Tensor, inset: float = 0.0) -> Tensor:
-    """1 where p + flow(p) is at least `inset` inside the picture, falling to 0 a pixel further out: (N, 1, H, W)."""
+def in_view(flow: Tensor, slack: float = 0.0) -> Tensor:
+    """1 where p + flow(p) is within `slack` of the picture, falling to 0 a pixel further out: (N, 1, H, W)."""
     grid = pixel_grid(flow)
     at = grid + flow
-    return (1 - inset + torch.minimum(at, grid[:, -1:, -1:] - at).amin(1, keepdim=True)).clamp(0, 1)
+    return (1 + slack + torch.minimum(at, grid[:, -1:, -1:] - at).amin(1, keepdim=True)).clamp(0, 1)

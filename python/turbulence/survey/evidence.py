@@ -15,6 +15,7 @@ from turbulence.fitting.stacking import Stack
 
 EVIDENCE_LENGTH = 327
 EDGE_EVIDENCE = slice(90, 233)
+TAIL_EVIDENCE = slice(257, 289)  # the flicker's skew and extremes, which a few places can sway
 _BANDS = 0.016 * 1.41 ** torch.arange(11)  # cycles per pixel
 _EDGE_BANDS = (3, 5, 7)  # those in which edges are sought
 _FLICKER_BANDS = slice(3, None)

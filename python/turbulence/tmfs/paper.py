@@ -23,8 +23,8 @@ class PaperSettings:
     steps: int = 240
     warm_up_steps: int = 1200
     """Fitting the image network to the frames' mean."""
-    width: int = 128
-    waves: int = 128
+    width: int = 96
+    waves: int = 512
     finest: float = 0.3
     """The positional encoding's highest frequency, in cycles per pixel."""
     optics: Optics = Optics(d_over_r0=2, sampling=2)  # noqa: RUF009 (frozen)
@@ -41,9 +41,9 @@ class PaperSettings:
     lucky_weight: float = 0.003
     lucky_threshold: float = 0.8
     worst_frame_weight: float = 2.0
-    image_rate: float = 2e-3
-    tilt_rate: float = 0.025
-    blur_rate: float = 0.04
+    image_rate: float = 3e-3
+    tilt_rate: float = 0.015
+    blur_rate: float = 0.025
     correlation_rate: float = 5e-3
 
 
