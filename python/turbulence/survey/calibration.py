@@ -10,13 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from turbulence.fitting.spectra import RINGS, ring_frequencies
+from turbulence.fitting.colour import to_opponent
+from turbulence.fitting.spectra import RINGS, power_curve, ring_frequencies
 from turbulence.fitting.stacking import Stack
 from turbulence.networks import load_weights, perceptron
 from turbulence.optics.parameters import MAX_D_OVER_R0, SAMPLING_RANGE, Optics
 from turbulence.optics.psf import short_exposure_mtf
 from turbulence.survey.evidence import EVIDENCE_LENGTH, gather_evidence
 from turbulence.survey.processing import rawness
+from turbulence.survey.softening import at_least, shortfall
 
 WEIGHTS = files(__package__) / "calibration.npz"
 _MEMBERS = 6
@@ -34,11 +36,20 @@ class Sample:
     detail: float
     rawness: float
     changes: bool
+    power: Tensor
+    shortfall: float
 
     @classmethod
     def of(cls, frames: Tensor, stack: Stack, deviations: Tensor) -> Self:
-        changes = bool((frames != frames[0]).any())
-        return cls(gather_evidence(stack, deviations), stack.contrast.item() ** 2, rawness(frames), changes)
+        brightness = to_opponent(stack.image)[:1]
+        return cls(
+            evidence=gather_evidence(stack, deviations),
+            detail=stack.contrast.item() ** 2,
+            rawness=rawness(frames),
+            changes=bool((frames != frames[0]).any()),
+            power=power_curve(brightness[None])[0],
+            shortfall=shortfall(brightness, deviations[:, :1]),
+        )
 
 
 @dataclass(frozen=True)
@@ -102,6 +113,7 @@ def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, samplin
         return nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling)
     if d_over_r0 is not None or sampling is not None:
         return nearest_textbook(mtf, d_over_r0, sampling)
-    raw = share @ evidence.new_tensor([sample.rawness for sample in samples])
+    raw, short = share @ evidence.new_tensor([(sample.rawness, sample.shortfall) for sample in samples])
+    mtf = at_least(mtf, torch.stack([sample.power for sample in samples]).mean(0), short.item())
     optics = Optics(strength.clamp(0, MAX_D_OVER_R0).item(), pixels.clamp(*SAMPLING_RANGE).item())
     return Calibration(optics, mtf ** (_PROCESSED_SHARE + (1 - _PROCESSED_SHARE) * raw))
