@@ -50,6 +50,10 @@ def clip(request, tmp_path_factory):
     return frames, folder, statistics.median(timeit.repeat(lambda: plain_flow_stack(frames), number=1, repeat=3))
 
 
+def rounds(frames):
+    return 3 if frames.size < 10**7 else 1
+
+
 def report(benchmark, peer, **more):
     seconds = benchmark.stats["median"]
     benchmark.extra_info |= {"seconds": seconds, "plain_flow_stack": peer, "ratio": seconds / peer, **more}
@@ -59,17 +63,17 @@ def report(benchmark, peer, **more):
 @pytest.mark.parametrize("preset", ["fast", "default"])
 def test_python(benchmark, clip, preset):
     frames, _, peer = clip
-    benchmark.pedantic(turbulence.restore_image, (frames,), {"preset": preset}, rounds=3)
+    benchmark.pedantic(turbulence.restore_image, (frames,), {"preset": preset}, rounds=rounds(frames))
     report(benchmark, peer)
 
 
 @pytest.mark.parametrize("preset", ["fast", "default"])
 def test_command(benchmark, clip, preset, tmp_path):
-    _, folder, peer = clip
+    frames, folder, peer = clip
     words = ["-m", "turbulence", "restore", folder, "-o", tmp_path / "still.png", "--overwrite", "--preset", preset]
 
     def peak_gib():
         peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, sys.executable, *words])
         return int(peak) / 2 ** (30 if sys.platform == "darwin" else 20)
 
-    report(benchmark, peer, peak_gib=benchmark.pedantic(peak_gib, rounds=3))
+    report(benchmark, peer, peak_gib=benchmark.pedantic(peak_gib, rounds=rounds(frames)))

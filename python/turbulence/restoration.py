@@ -45,13 +45,13 @@ class Restoration:
 
 def _costs(settings: Settings, frames: int) -> dict[str, float]:
     """The stages' times relative to one another, as measured on a CPU."""
-    costs = {"register": 1.0 * frames, "calibrate": 0.1 * frames}
+    costs = {"register": 1.0 * frames, "calibrate": 0.2 * frames}
     if settings.deconvolve:
-        costs["deconvolve"] = 2.0 * 4
+        costs["deconvolve"] = 5.0
     if settings.joint:
-        costs["fit"] = (2 + 0.5 * frames) * settings.joint.steps
+        costs["fit"] = (1.5 + 0.35 * frames) * settings.joint.rounds * (settings.joint.steps + 1)
     if settings.paper:
-        costs["fit"] = (10 + 1.5 * frames) * settings.paper.steps
+        costs["fit"] = (20 + 0.45 * frames) * settings.paper.steps
     return costs
 
 

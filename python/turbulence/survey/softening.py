@@ -9,7 +9,7 @@ from turbulence.fitting.filters import slopes, smooth
 from turbulence.fitting.spectra import ring_frequencies
 
 _SCALE = 0.8  # pixels; finer slopes are mostly noise
-_MARGIN = 3.5  # even the sharpest frame is blurred
+_MARGIN = 3.0  # the power of the shortfall to make up, since even the sharpest frame is blurred
 _MOST = 1.25  # frames also owe slope to their jagged edges, so a large shortfall proves little
 
 

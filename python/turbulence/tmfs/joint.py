@@ -84,7 +84,7 @@ class _Fit:
         # Between the noise that will remain and the whole mismatch that there is now.
         variance = (self._variance(own) + _crop(own).square().mean(0)) / 2
         weight = _pad(1 / (smooth(variance, 3) + self._floor))
-        by_tilt, by_blur = torch.autograd.grad(predicted, (tilts, blurs), weight * own)
+        by_tilt, by_blur = _pull_back(weight * own, predicted, tilts, blurs)
 
         step = flow_step(self._tilts, slopes(predicted), -by_tilt, weight * self._seen, self._nodes, self._stiffness)
         self._tilts += _TILT_DAMPING * (step - step.mean(0))
@@ -95,7 +95,7 @@ class _Fit:
         canvas, blurs, unknown = self.canvas, self.blurs, scene.clone().requires_grad_()
         predicted = self._predict(unknown, self._tilts, blurs.values)
         shared, own = self._residuals(predicted)
-        (gradient,) = torch.autograd.grad(predicted, unknown, own / len(own))
+        (gradient,) = _pull_back(own / len(own), predicted, unknown)
         gradient += blurs.doubt(scene, _crop)
 
         mtf = blurs.rms_mtf()
@@ -106,6 +106,12 @@ class _Fit:
             - canvas.filter(canvas.extend(_crop(shared)), (blurs.mean_gain + 1e-3) / (gain + 1e-3))
         )
         return canvas.crop(picture), self._variance(own) / (_crop(self._count) - 1).clamp(min=0.1), mtf
+
+
+@torch.enable_grad()
+def _pull_back(residuals: Tensor, predicted: Tensor, *unknowns: Tensor) -> tuple[Tensor, ...]:
+    # As a sum, because `grad_outputs` makes torch import sympy, which takes a quarter of a second.
+    return torch.autograd.grad((predicted * residuals).sum(), unknowns)
 
 
 def _pad(pictures: Tensor) -> Tensor:
