@@ -54,7 +54,8 @@ class Op:
             if any(isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None for x in args[:count]):
                 self.check(*args)
                 _backends.warn_of_fallback(self.name, "the kernels have no forward-mode derivative")
-                return self.reference(*args)
+                with _no_autocast(args[0]):
+                    return self.reference(*args)
             out: Tensor = forward(*args)
             return out
 
@@ -111,7 +112,8 @@ class Op:
         given = [cotangent for cotangent, need in zip(cotangents, needs, strict=True) if need]
         tensors = ctx.saved_tensors
         wanted = [tensor is not None and ctx.needs_input_grad[i] for i, tensor in enumerate(tensors)]
-        return *_pull_back(gradients, tensors, wanted, given), *[None] * len(ctx.options)
+        with _no_autocast(tensors[0]):
+            return *_pull_back(gradients, tensors, wanted, given), *[None] * len(ctx.options)
 
 
 def _define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
@@ -122,6 +124,11 @@ def _define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> A
     for device_type in ("cpu", "cuda"):  # Half precision can't hold a coordinate, so autocast goes up, not down.
         torch.library.register_autocast(op, device_type, torch.float32, lib=LIBRARY)
     return op
+
+
+def _no_autocast(like: Tensor) -> torch.autocast:
+    """For a reference that runs outside the dispatcher, where autocast would halve its matrix products."""
+    return torch.autocast(like.device.type, enabled=False)
 
 
 def _saver(count: int) -> Callable[..., None]:

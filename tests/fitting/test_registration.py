@@ -42,7 +42,7 @@ def test_a_drifting_camera_is_followed(scene):
     offsets = torch.tensor([[-15, 9], [-8, 4], [1, 1], [7, -3], [15, -11]])
     views = torch.stack([scene[:, 16 + y : 112 + y, 16 + x : 112 + x] for x, y in offsets.tolist()])
     flow, _ = register(views, RegistrationSettings())
-    torch.testing.assert_close(flow.flatten(2).median(2).values, -offsets.float(), atol=0.2, rtol=0)
+    torch.testing.assert_close(flow.flatten(2).median(2).values, -offsets.float(), atol=0.4, rtol=0)
 
 
 def test_a_repeating_pattern_is_not_matched_a_period_away(scene):

@@ -115,6 +115,22 @@ def test_autocast_computes_in_float32(op, where):
     torch.testing.assert_close(actual, expected, **REORDERED)
 
 
+@pytest.mark.filterwarnings("ignore::turbkern.FallbackWarning")
+def test_autocast_leaves_higher_derivatives_in_float32():
+    generator = torch.Generator().manual_seed(0)
+    amplitude, noise, frequency = (torch.rand(*shape, generator=generator) for shape in ((2, 5, 5), (1, 2, 5, 5), (5,)))
+
+    def energy(amplitude):
+        return turbkern.psd_sample(amplitude, noise, frequency, frequency, (4, 4)).square().sum()
+
+    def derivatives():
+        return torch.func.jvp(energy, (amplitude,), (amplitude,)), torch.autograd.functional.hessian(energy, amplitude)
+
+    with torch.autocast("cpu"):
+        actual = derivatives()
+    torch.testing.assert_close(actual, derivatives())
+
+
 @on_every_op_and_backend(reference=True)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_types(op, device, dtype):

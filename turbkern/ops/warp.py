@@ -42,7 +42,9 @@ def _check(image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Sequenc
         raise shape_error("warp", "flow", "(N, 2, H, W)", flow)
     count, _, height, width = flow.shape
     if image.ndim != 4 or (image.shape[0] != 1 and image.shape[0] != count):
-        raise shape_error("warp", "image", f"({count} or 1, C, H, W) for {count} flows", image)
+        raise shape_error(
+            "warp", "image", f"({count} or 1, C, H, W) for {count} flows" if count != 1 else "(1, C, H, W)", image
+        )
     if image.shape[2] * image.shape[3] == 0 and height * width != 0:
         raise shape_error("warp", "image", "at least one pixel high and wide", image)
     return count, image.shape[1], height, width
