@@ -31,13 +31,11 @@ class Problem:
         return self.call(getattr(turbkern, self.op), *tensors)
 
 
-def _nodes(size: tuple[int, int], spacing: int) -> tuple[int, int]:
-    return math.ceil((size[0] - 1) / spacing) + 1, math.ceil((size[1] - 1) / spacing) + 1
-
-
 def _smooth_flow(count: int, size: tuple[int, int], rms: float) -> Tensor:
     """Independent shifts every 32 pixels. A quarter of a step off a binary grid, they are exact and never whole."""
-    flow = F.interpolate(rms * torch.randn(count, 2, *_nodes(size, 32)), size, mode="bicubic", align_corners=True)
+    flow = F.interpolate(
+        rms * torch.randn(count, 2, *turbkern.node_count(size, 32)), size, mode="bicubic", align_corners=True
+    )
     return ((64 * flow).round() + 0.25) / 64
 
 
@@ -52,7 +50,7 @@ def basis_conv(
     padding_mode: str = "zeros",
 ) -> Problem:
     """The basis is fixed. Zero padding is the one kind that every peer can do."""
-    weights = torch.randn(frames, functions, *_nodes(size, spacing)) / functions**0.5
+    weights = torch.randn(frames, functions, *turbkern.node_count(size, spacing)) / functions**0.5
     tensors = {
         "image": torch.rand(frames, channels, *size).requires_grad_(),
         "weights": weights.requires_grad_(),
@@ -80,7 +78,10 @@ def factored_sample(size: tuple[int, int], features: int = 32, spacing: int = 4,
     y, x = torch.meshgrid(torch.arange(size[0]), torch.arange(size[1]), indexing="ij")
     xy = (torch.stack([x, y]) + _smooth_flow(1, size, 2)[0]) / spacing
     coords = torch.stack([*xy, torch.full(size, 0.3 * (times - 1))], -1)
-    tensors = {"plane": torch.randn(features, *_nodes(size, spacing)), "line": torch.randn(features, times)}
+    tensors = {
+        "plane": torch.randn(features, *turbkern.node_count(size, spacing)),
+        "line": torch.randn(features, times),
+    }
     tensors = {name: tensor.requires_grad_() for name, tensor in (tensors | {"coords": coords}).items()}
     products = math.prod(size) * features * 7
     return Problem("factored_sample", size, tensors, {}, (2 * products, 4 * products))
@@ -89,7 +90,7 @@ def factored_sample(size: tuple[int, int], features: int = 32, spacing: int = 4,
 def psd_sample(size: tuple[int, int], frames: int = 0, modes: int = 19, band: int = 33, spacing: int = 16) -> Problem:
     """The lowest frequencies of a grid twice the image's size, for 4 frames, or 1 from a megapixel up."""
     frames = frames or (4 if math.prod(size) < 10**6 else 1)
-    cycles, nodes = torch.arange(band, dtype=torch.float64) - band // 2, _nodes(size, spacing)
+    cycles, nodes = torch.arange(band, dtype=torch.float64) - band // 2, turbkern.node_count(size, spacing)
     tensors = {
         "amplitude": (torch.rand(modes, band, band) / band).requires_grad_(),
         "noise": torch.randn(frames, modes, band, band).requires_grad_(),

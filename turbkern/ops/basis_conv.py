@@ -13,6 +13,16 @@ from turbkern._native import PADDING_MODES
 from turbkern.reference._indexing import working_dtype
 
 
+def node_count(size: Sequence[int], spacing: int) -> tuple[int, int]:
+    """Rows and columns of the nodes that cover an image of `size`, the first on its first pixel.
+
+    >>> node_count((243, 301), 16)
+    (17, 20)
+    """
+    height, width = size
+    return (height + spacing - 2) // spacing + 1, (width + spacing - 2) // spacing + 1
+
+
 def basis_conv(
     image: Tensor,
     weights: Tensor,
@@ -57,7 +67,7 @@ def _check(
     if basis.ndim != 3 or basis.shape[1] != basis.shape[2] or basis.shape[1] % 2 == 0:
         raise shape_error(op, "basis", "(K, S, S) with S odd", basis)
     count, _, height, width = image.shape
-    expected = (count, basis.shape[0], (height + spacing - 2) // spacing + 1, (width + spacing - 2) // spacing + 1)
+    expected = (count, basis.shape[0], *node_count((height, width), spacing))
     if weights.shape != expected:
         raise shape_error(op, "weights", f"{expected} for a {height} x {width} image at spacing {spacing}", weights)
     return image.shape

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from turbulence.optics.fields import node_count
+from turbkern import node_count
 
 
 def luma(pictures: Tensor) -> Tensor:
@@ -45,6 +45,11 @@ def smooth(pictures: Tensor, sigma: float, stride: int = 1) -> Tensor:
     """A Gaussian mean around every `stride`-th pixel, of the pixels that exist."""
     rows, columns = (_gaussian_matrix(length, sigma, stride, pictures.device) for length in pictures.shape[-2:])
     return rows @ pictures @ columns.T
+
+
+def squared_slope(pictures: Tensor, sigma: float) -> Tensor:
+    """The gradient's squared length at a scale of `sigma` pixels: (..., 1, H, W) -> (..., H, W)."""
+    return slopes(smooth(pictures, sigma)).square().sum(-3)
 
 
 class Nodes:

@@ -18,7 +18,7 @@ from turbulence.fitting.filters import (
 )
 from turbulence.fitting.shifts import large_shifts
 from turbulence.optics.psf import interpolate
-from turbulence.optics.resampling import in_view
+from turbulence.optics.resampling import clearance, fade_outside
 
 _USUAL_STRAIN = 0.05  # the flow's change per pixel
 
@@ -75,9 +75,9 @@ def _double(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
 
 def _refine(pictures: Tensor, flow: Tensor, nodes: Nodes, stiffness: float) -> Tensor:
     dense = nodes.spread(flow)
-    moved, seen = warp(pictures, dense, mode="catmull_rom"), in_view(dense)
+    moved, inside_by = warp(pictures, dense, mode="catmull_rom"), clearance(dense)
     # Just past a border, a frame's mirror image does less harm than a step in the reference would.
-    near = in_view(dense, slack=6) + 1e-3
+    seen, near = fade_outside(inside_by), fade_outside(inside_by + 6) + 1e-3
     reference = (moved * near).sum(0) / near.sum(0)
     mismatch, slope = reference - moved, slopes(reference + moved) / 2
     variance = mismatch.square().mean() + 1e-4 * slope.square().mean() + 1e-12

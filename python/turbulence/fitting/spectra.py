@@ -12,6 +12,7 @@ from turbulence.optics.psf import interpolate, radial_frequency
 
 RINGS = 46  # a radial curve's samples, from 0 to the corner of the spectrum
 RING_WIDTH = 1 / 64  # cycles per pixel
+_MARGIN = 24  # pixels of canvas, at least, beyond each side of a picture
 
 
 def ring_frequencies(device: torch.device | None = None) -> Tensor:
@@ -51,9 +52,9 @@ def power_curve(pictures: Tensor) -> Tensor:
 class Canvas:
     """A periodic grid that holds a picture and a margin, so that filtering by FFT wraps nothing around."""
 
-    def __init__(self, size: Sequence[int], device: torch.device, margin: int = 24) -> None:
+    def __init__(self, size: Sequence[int], device: torch.device) -> None:
         self.size = tuple(size)
-        self.shape = tuple(2 * next_fast_len(math.ceil(length / 2) + margin, real=True) for length in size)
+        self.shape = tuple(2 * next_fast_len(math.ceil(length / 2) + _MARGIN, real=True) for length in size)
         self.frequency = radial_frequency(self.shape, device)
 
     def extend(self, pictures: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.filters import Nodes, slopes, smooth
+from turbulence.fitting.filters import Nodes, smooth, squared_slope
 from turbulence.fitting.registration import RegistrationSettings, register
 from turbulence.optics.resampling import displace, in_view
 
@@ -26,7 +26,7 @@ class Stack:
     @cached_property
     def contrast(self) -> Tensor:
         """The rms slope of the brightness: the scale on which to judge noise."""
-        return slopes(smooth(to_opponent(self.image)[:1], 1)).square().sum(0).mean().sqrt() + 1e-6
+        return squared_slope(to_opponent(self.image)[:1], 1).mean().sqrt() + 1e-6
 
 
 def fine_variance(deviations: Tensor) -> Tensor:

@@ -6,19 +6,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from turbkern import psd_sample
+from turbkern import node_count, psd_sample
 from turbulence.optics.correlation import path_spectrum
 from turbulence.optics.parameters import Optics
 from turbulence.optics.zernike import noll_factor
 
 _STEP = 0.2  # between neighbouring frequencies, relative
 _HIGHEST = 40.0  # cycles per footprint
-
-
-def node_count(size: Sequence[int], spacing: int) -> tuple[int, int]:
-    """Rows and columns of the nodes that cover a picture, the first on its first pixel."""
-    height, width = size
-    return math.ceil((height - 1) / spacing) + 1, math.ceil((width - 1) / spacing) + 1
 
 
 class ZernikeFields:

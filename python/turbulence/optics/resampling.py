@@ -36,8 +36,18 @@ def displace(pictures: Tensor, flow: Tensor) -> Tensor:
     return warp(rows @ (pictures @ columns.T), torch.add(pixel_grid(flow), flow, alpha=2), mode="catmull_rom")
 
 
-def in_view(flow: Tensor, slack: float = 0.0) -> Tensor:
-    """1 where p + flow(p) is within `slack` of the picture, falling to 0 a pixel further out: (N, 1, H, W)."""
+def clearance(flow: Tensor) -> Tensor:
+    """How many pixels p + flow(p) lies inside the picture, negative outside it: (N, 1, H, W)."""
     grid = pixel_grid(flow)
     at = grid + flow
-    return (1 + slack + torch.minimum(at, grid[:, -1:, -1:] - at).amin(1, keepdim=True)).clamp(0, 1)
+    return torch.minimum(at, grid[:, -1:, -1:] - at).amin(1, keepdim=True)
+
+
+def fade_outside(inside_by: Tensor) -> Tensor:
+    """1 where a `clearance` is not negative, falling to 0 a pixel further out."""
+    return (1 + inside_by).clamp(0, 1)
+
+
+def in_view(flow: Tensor) -> Tensor:
+    """How far each p + flow(p) counts as in the picture, from 0 to 1: (N, 1, H, W)."""
+    return fade_outside(clearance(flow))

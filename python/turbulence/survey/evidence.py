@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.filters import Nodes, slopes, smooth
+from turbulence.fitting.filters import Nodes, slopes, smooth, squared_slope
 from turbulence.fitting.spectra import Canvas, power_curve
 from turbulence.fitting.stacking import Stack
 
@@ -110,7 +110,8 @@ def _motion(stack: Stack, slope: Tensor) -> Tensor:
 def gather_evidence(stack: Stack, deviations: Tensor) -> Tensor:
     """From a stack and its frames' deviations, as `stack_frames` gives them."""
     picture, deviations = to_opponent(stack.image)[0], deviations[:, :1]
-    slope = slopes(smooth(picture[None], 1)).square().sum(0) + _TINY
+    slope = squared_slope(picture[None], 1) + _TINY
+    slope = slope / slope.mean()
     contrast = slopes(smooth(picture[None], 3)).square().mean().sqrt() + 1e-6
     picture, deviations = picture / contrast, deviations / contrast
     bands = _bands(picture)
@@ -121,8 +122,8 @@ def gather_evidence(stack: Stack, deviations: Tensor) -> Tensor:
             torch.log(power_curve(deviations)[0, 1:] + 1e-6),
             _edges(bands),
             _flicker(bands, deviations[:, 0]),
-            _scatter(stack, slope / slope.mean()) - 2 * contrast.log(),
-            _motion(stack, slope / slope.mean()),
+            _scatter(stack, slope) - 2 * contrast.log(),
+            _motion(stack, slope),
             picture.new_tensor([math.log(frames), 1 / frames, 1 / math.sqrt(height * width)]),
         ]
     )

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from turbulence.fitting.filters import slopes, smooth
+from turbulence.fitting.filters import squared_slope
 from turbulence.fitting.spectra import ring_frequencies
 
 _SCALE = 0.8  # pixels; finer slopes are mostly noise
@@ -13,15 +13,11 @@ _MARGIN = 3.0  # the power of the shortfall to make up, since even the sharpest 
 _MOST = 1.25  # frames also owe slope to their jagged edges, so a large shortfall proves little
 
 
-def _steepness(pictures: Tensor) -> Tensor:
-    return slopes(smooth(pictures, _SCALE)).square().sum(-3)
-
-
 def shortfall(stack: Tensor, deviations: Tensor) -> float:
     """The rms slope of the sharpest registered frame, less its noise, over that of the stack. All are brightness."""
-    noise = _steepness(deviations).mean(0).median()
-    sharpest = _steepness(stack + deviations).mean((1, 2)).max() - noise
-    return (sharpest / (_steepness(stack).mean() + 1e-12)).clamp(min=1).sqrt().item()
+    noise = squared_slope(deviations, _SCALE).mean(0).median()
+    sharpest = squared_slope(stack + deviations, _SCALE).mean((1, 2)).max() - noise
+    return (sharpest / (squared_slope(stack, _SCALE).mean() + 1e-12)).clamp(min=1).sqrt().item()
 
 
 def at_least(mtf: Tensor, power: Tensor, shortfall: float) -> Tensor:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from turbkern import psd_sample
-from turbulence.optics.fields import node_count
+from turbkern import node_count, psd_sample
 from turbulence.optics.psf import interpolate
 
 
