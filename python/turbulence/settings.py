@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from turbulence.convrt.steadying import SteadyingSettings
 from turbulence.errors import InputError, require_within
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.tiling.tiles import TileSettings
@@ -22,6 +23,7 @@ class Settings:
     """Of a longer clip, only this many of the sharpest are used. More cost time and gain little."""
     tiles: TileSettings = field(default_factory=TileSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
+    steadying: SteadyingSettings = field(default_factory=SteadyingSettings)
     deconvolve: bool = False
     # A fit with no settings is not run.
     joint: JointSettings | None = None

@@ -1,0 +1,1 @@
+"""Pretrained networks that judge or enhance pictures. Each is loaded on first use."""
