@@ -1,0 +1,117 @@
+"""ConVRT's video: one canonical picture of features, seen through a deformation of low rank in time."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from turbkern import factored_sample, node_count, warp
+from turbulence.fitting.filters import Nodes
+from turbulence.networks import perceptron
+
+
+@dataclass(frozen=True)
+class FieldShape:
+    deformation_features: int = 64
+    """Q."""
+    plane_spacing: int = 8
+    """Pixels between the deformation plane's nodes."""
+    time_spacing: int = 6
+    """Frames between the time line's nodes. Fewer follow quicker motion, and the shimmer with it."""
+    warp_spacing: int = 4
+    """Pixels between the places where the deformation's MLP runs; its outputs are bilinear between them."""
+    warp_unit: float = 1.0
+    """Pixels for each unit of that MLP's output. More reaches further, and jitters."""
+    deformation_width: int = 64
+    hidden_features: int = 4
+    content_features: int = 12
+    content_width: int = 32
+
+
+def _start_at_zero(layer: nn.Module) -> None:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+
+
+class DeformationField(nn.Module):
+    """V(x, y, t) = M(x, y) * u(t), equation 1, and the MLP that turns it into a warp and hidden features."""
+
+    def __init__(self, count: int, size: torch.Size, shape: FieldShape, device: torch.device) -> None:
+        super().__init__()
+        features, width = shape.deformation_features, shape.deformation_width
+        times = -(-(count - 1) // shape.time_spacing) + 1
+        self.plane = nn.Parameter(0.1 * torch.randn(features, *node_count(size, shape.plane_spacing)))
+        self.line = nn.Parameter(torch.randn(features, times))
+        head = nn.Linear(width, 2 + shape.hidden_features)
+        head.weight.data[:2], head.bias.data[:2] = 0, 0  # no warp at first
+        self.mlp = nn.Sequential(
+            *(nn.Linear(features, width), nn.LayerNorm(width), nn.ReLU()),
+            *(nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU()),
+            head,
+        )
+
+        self._nodes, self._unit = Nodes(size, shape.warp_spacing, device), shape.warp_unit
+        y, x = (torch.arange(n, device=device) * shape.warp_spacing / shape.plane_spacing for n in self._nodes.shape)
+        t, y, x = torch.meshgrid(torch.linspace(0, times - 1, count, device=device), y, x, indexing="ij")
+        self._coords = torch.stack([x, y, t], -1)
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """The warp (N, 2, H, W) in pixels and the hidden features (N, F, H, W) of the frames with those numbers."""
+        at_nodes = self.mlp(factored_sample(self.plane, self.line, self._coords[frames])).movedim(-1, 1)
+        return self._nodes.spread(at_nodes[:, :2] * self._unit), self._nodes.spread(at_nodes[:, 2:])
+
+
+class ContentField(nn.Module):
+    """Features at each pixel of the canonical picture, and the MLP that turns them into colours."""
+
+    def __init__(self, start: Tensor, shape: FieldShape) -> None:
+        """It begins by showing `start` (C, H, W): the first features are its colours, which bypass the MLP too."""
+        super().__init__()
+        self._channels = len(start)
+        rest = 0.01 * torch.randn(shape.content_features - len(start), *start.shape[1:])
+        self.plane = nn.Parameter(torch.cat([start, rest.to(start)])[None])
+        width = shape.content_width
+        self.mlp = perceptron(shape.content_features + shape.hidden_features, width, len(start), activation=nn.ReLU)
+        _start_at_zero(self.mlp[-1])
+
+    def forward(self, flow: Tensor, hidden: Tensor) -> Tensor:
+        features = warp(self.plane, flow, mode="catmull_rom")
+        return features[:, : self._channels] + self.mlp(torch.cat([features, hidden], 1).movedim(1, -1)).movedim(-1, 1)
+
+
+def _canonical_mean(frames: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
+    """The frames' mean where `motion` puts them, on a canvas that holds them all, and the flow onto that canvas."""
+    height, width = frames.shape[-2:]
+    grid = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy")).to(motion)
+    first, last = (grid + motion).amin((0, 2, 3)).floor(), (grid + motion).amax((0, 2, 3)).ceil()
+    flow = motion - first[:, None, None]
+    canvas = frames.new_zeros(1, frames.shape[1] + 1, *(last - first + 1).int().flip(0).tolist(), requires_grad=True)
+    with torch.enable_grad():  # the warp's transpose adds each pixel to where it belongs
+        (sums,) = torch.autograd.grad(
+            warp(canvas, flow, "bilinear"), canvas, F.pad(frames, (0, 0, 0, 0, 0, 1), value=1)
+        )
+    return sums[0, :-1] / sums[0, -1].clamp(min=1e-6), flow
+
+
+class VideoField(nn.Module):
+    """Both fields, which start as the mean of (T, C, H, W) frames; `motion` (T, 2, H, W) is added to the warp."""
+
+    def __init__(self, frames: Tensor, shape: FieldShape, seed: int, motion: Tensor | None = None) -> None:
+        super().__init__()
+        # In these units a step means the same for a dim clip as for a bright one.
+        self._level = frames.mean((0, 2, 3))[:, None, None]
+        self.contrast = (frames - self._level).square().mean().sqrt() + 1e-4
+        frames = (frames - self._level) / self.contrast
+        start, self._motion = (frames.mean(0), None) if motion is None else _canonical_mean(frames, motion)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.deformation = DeformationField(len(frames), frames.shape[-2:], shape, frames.device)
+            self.content = ContentField(start, shape)
+        self.to(frames.device)
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """The frames with those numbers (N,), and their predicted warps."""
+        shift, hidden = self.deformation(frames)
+        flow = shift if self._motion is None else shift + self._motion[frames]
+        return self._level + self.contrast * self.content(flow, hidden), shift
