@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from turbulence.convrt.steadying import SteadyingSettings
 from turbulence.errors import InputError, require_within
 from turbulence.fitting.registration import RegistrationSettings
+from turbulence.media.formats import MAX_SIDE
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tmfs.joint import JointSettings
 from turbulence.tmfs.paper import PaperSettings
@@ -38,7 +39,7 @@ PRESETS = {
 
 
 def choose_settings(
-    preset: str, sharpen: float, d_over_r0: float | None, sampling: float | None, seed: int
+    preset: str, sharpen: float, d_over_r0: float | None, sampling: float | None, seed: int, tile: int | None = None
 ) -> Settings:
     """A preset with the caller's options, once they are checked."""
     if preset not in PRESETS:
@@ -49,6 +50,9 @@ def choose_settings(
     start = replace(PaperSettings().optics, **given)  # `Optics` checks the ranges
 
     settings = replace(PRESETS[preset], sharpen=sharpen, d_over_r0=d_over_r0, sampling=sampling, seed=seed)
+    if tile is not None:
+        require_within("tile", tile, 2 * settings.tiles.overlap, MAX_SIDE)
+        settings = replace(settings, tiles=replace(settings.tiles, size=int(tile)))
     if sharpen == 0:
         return replace(settings, deconvolve=False, joint=None, paper=None)
     return replace(settings, paper=replace(settings.paper, optics=start)) if settings.paper else settings

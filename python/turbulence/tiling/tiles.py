@@ -1,11 +1,14 @@
 """Overlapping tiles that fade into one another."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,23 @@ def _fade(span: slice, length: int, overlap: int) -> Tensor:
     return torch.sin(math.pi / 2 * (2 * inside / overlap - 0.5).clamp(0, 1)) ** 2
 
 
-def stitch(tiles: Sequence[Tile], pieces: Sequence[Tensor], settings: TileSettings) -> Tensor:
-    """The whole (C, H, W) picture from each tile's piece."""
+def stitch(tiles: Sequence[Tile], pieces: Iterable[Tensor], settings: TileSettings) -> Tensor:
+    """The whole (..., H, W) pictures from each tile's piece. One piece is held at a time."""
     height, width = tiles[-1].rows.stop, tiles[-1].columns.stop
-    whole = pieces[0].new_zeros(len(pieces[0]), height, width)
     for tile, piece in zip(tiles, pieces, strict=True):
+        if tile is tiles[0]:
+            whole = piece.new_zeros(*piece.shape[:-2], height, width)
         share = _fade(tile.rows, height, settings.overlap)[:, None] * _fade(tile.columns, width, settings.overlap)
         tile.of(whole).addcmul_(piece, share.to(piece))
     return whole
+
+
+def within_memory(attempt: Callable[[TileSettings], Result], settings: TileSettings) -> Result:
+    """`attempt(settings)`, tried again with tiles of half the area for as long as a GPU runs out of memory."""
+    while True:
+        try:
+            return attempt(settings)
+        except torch.OutOfMemoryError:
+            if settings.size <= 2 * settings.overlap:
+                raise
+        settings = replace(settings, size=max(round(0.7 * settings.size), 2 * settings.overlap))
