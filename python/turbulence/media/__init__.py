@@ -4,18 +4,27 @@ A frame is a NumPy array, (H, W) grey or (H, W, 3) RGB, of uint8, uint16, float3
 """
 
 from turbulence.media.clip import Clip, describe
-from turbulence.media.inputs import open_clip
-from turbulence.media.outputs import check_outputs, write_whole
+from turbulence.media.formats import wants_video
+from turbulence.media.inputs import Input, open_clip, split_inputs
+from turbulence.media.outputs import check_outputs, is_written, write_whole
 from turbulence.media.still_writer import depth_to_write, write_still
 from turbulence.media.stills import read_still
+from turbulence.media.writers import Writer, check_writer, open_writer
 
 __all__ = [
     "Clip",
+    "Input",
+    "Writer",
     "check_outputs",
+    "check_writer",
     "depth_to_write",
     "describe",
+    "is_written",
     "open_clip",
+    "open_writer",
     "read_still",
+    "split_inputs",
+    "wants_video",
     "write_still",
     "write_whole",
 ]

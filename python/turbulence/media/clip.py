@@ -1,13 +1,17 @@
 """What every kind of footage has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from turbulence.errors import InputError
 from turbulence.media.formats import MAX_FRAMES
+from turbulence.media.playback import Playback
+from turbulence.media.reading import Damaged
+
+Region = tuple[int, int, int, int]  # x, y, width, height
 
 
 def describe(frame: np.ndarray) -> str:
@@ -40,17 +44,28 @@ class Clip(ABC):
     def __iter__(self) -> Iterator[np.ndarray]:
         return self.select(slice(None))
 
-    def select(self, frames: slice) -> Iterator[np.ndarray]:
-        """The chosen frames, which must be at least one, in order."""
-        indices = range(len(self))[frames]
-        if self._cut_short and indices.stop >= len(self):
-            way_out = f" To use what is there, give --frames 0:{len(self) - 1}." if len(self) > 2 else ""
-            raise InputError(f"{self.files[0]} is truncated: it ends before its header says it does.{way_out}")
-        if indices.step < 0:
-            raise InputError("Frames can't be read backwards: the step of --frames must be positive.")
-        if not indices:
-            raise InputError(f"--frames selects no frame; the input has frames 0:{len(self)}.")
-        return self._read_alike(indices)
+    def select(self, frames: slice, roi: Region | None = None) -> Iterator[np.ndarray]:
+        """The chosen frames, which must be at least one, in order and cut to `roi`. A damaged one is an error."""
+        return map(_intact, self._read(self._indices(frames), roi))
+
+    def salvage(self, frames: slice, roi: Region | None = None) -> Iterator[np.ndarray | None]:
+        """Like `select`, with None for each damaged frame."""
+        return self.take(self._indices(frames), roi)
+
+    def take(self, indices: Sequence[int], roi: Region | None = None) -> Iterator[np.ndarray | None]:
+        """The frames at these rising indices, with None for each damaged one."""
+        if len(indices):
+            self._indices(slice(indices[-1], indices[-1] + 1))
+        return (None if isinstance(each, Damaged) else each for each in self._read(indices, roi))
+
+    def first(self, frames: slice = slice(None), roi: Region | None = None) -> np.ndarray:
+        """The first of the chosen frames that is not damaged."""
+        intact = next((frame for frame in self.salvage(frames, roi) if frame is not None), None)
+        return next(self.select(frames, roi)) if intact is None else intact
+
+    def playback(self, frames: slice) -> Playback:
+        """How the chosen frames are shown."""
+        return Playback()
 
     def name(self, index: int) -> str:
         """What a message calls a frame."""
@@ -61,20 +76,51 @@ class Clip(ABC):
         return None
 
     @abstractmethod
-    def _decode(self, indices: range) -> Iterator[np.ndarray]:
-        """The frames at these rising indices."""
+    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
+        """The stored frames at these rising indices. Each may be a view of a mapped file, of any type of number."""
 
-    def _read_alike(self, indices: range) -> Iterator[np.ndarray]:
+    def _develop(self, stored: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
+        """This part of a stored frame, as a frame."""
+        return np.ascontiguousarray(stored[rows, columns])
+
+    def _indices(self, frames: slice) -> range:
+        if frames.step is not None and frames.step < 1:
+            raise InputError("Frames can't be read backwards: the step of --frames must be positive.")
+        indices = range(len(self))[frames]
+        if self._cut_short and indices.stop >= len(self):
+            way_out = f" To use what is there, give --frames 0:{len(self) - 1}." if len(self) > 2 else ""
+            raise InputError(f"{self.files[0]} is truncated: it ends before its header says it does.{way_out}")
+        if not indices:
+            raise InputError(f"--frames selects no frame; the input has frames 0:{len(self)}.")
+        return indices
+
+    def _read(self, indices: Sequence[int], roi: Region | None) -> Iterator[np.ndarray | Damaged]:
         expected = None
-        # Not strict: a video that starts between key frames decodes to fewer frames than it has packets.
-        for index, frame in zip(indices, self._decode(indices), strict=False):
-            found = describe(frame)
+        for index, stored in zip(indices, self._decode(indices), strict=True):
+            if isinstance(stored, Damaged):
+                yield stored
+                continue
+            found = describe(stored)
             expected = expected or found
             if found != expected:
                 raise InputError(
                     f"{self.name(index)} is {found}, but the frames before it are {expected}. "
                     "Take the odd frames out, or avoid them with --frames."
                 )
-            yield frame
-        if expected is None:
-            raise InputError(f"{self.name(indices.start)} can't be decoded, nor any frame after it.")
+            frame = self._develop(stored, *_window(stored, roi))
+            is_finite = frame.dtype.kind != "f" or np.isfinite(frame).all()
+            yield frame if is_finite else Damaged(f"{self.name(index)} has pixels that are NaN or infinite.")
+
+
+def _intact(frame: np.ndarray | Damaged) -> np.ndarray:
+    if isinstance(frame, Damaged):
+        raise frame
+    return frame
+
+
+def _window(frame: np.ndarray, roi: Region | None) -> tuple[slice, slice]:
+    height, width = frame.shape[:2]
+    x, y, w, h = roi or (0, 0, width, height)
+    if min(x, y) < 0 or min(w, h) < 1 or x + w > width or y + h > height:
+        raise InputError(f"the region {x},{y},{w},{h} (X,Y,W,H) reaches outside the {width} x {height} frames")
+    return slice(y, y + h), slice(x, x + w)

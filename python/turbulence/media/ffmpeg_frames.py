@@ -1,4 +1,4 @@
-"""FFmpeg's decoded frames as upright NumPy frames."""
+"""FFmpeg's decoded frames as upright NumPy frames, and back."""
 
 import struct
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from turbulence.media.formats import MAX_PIXELS
+from turbulence.media.playback import RGB, UNSPECIFIED, Colour
 from turbulence.media.reading import orient
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 
 def to_array(frame: "VideoFrame") -> np.ndarray:
     """Grey or RGB at full range, in 8 bits or, if the frame has more, in 16. Alpha is dropped."""
-    from av.video.reformatter import ColorRange, Interpolation
+    from av.video.reformatter import ColorRange
 
     bits = [component.bits for component in frame.format.components if not component.is_alpha]
     deep = (sum(bits) if frame.format.is_bayer else max(bits)) > 8
@@ -29,12 +30,66 @@ def to_array(frame: "VideoFrame") -> np.ndarray:
             array = _expand_range(array)
     else:
         array = frame.to_ndarray(
-            format="rgb48le" if deep else "rgb24",
-            dst_color_range=ColorRange.JPEG,
-            # The default repeats chroma samples and rounds down, which darkens the picture by about one level.
-            interpolation=Interpolation.BICUBIC | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND,
+            format="rgb48le" if deep else "rgb24", dst_color_range=ColorRange.JPEG, interpolation=_careful()
         )
-    return orient(array, *_orientation(frame))
+    return orient(array, *orientation(frame))
+
+
+def from_array(array: np.ndarray, pixel_format: str, colour: Colour) -> "VideoFrame":
+    """A grey or RGB frame of 8 or 16 bits, in this pixel format and with these tags."""
+    from av import VideoFrame
+    from av.video.reformatter import ColorRange
+
+    if array.ndim == 2 and not pixel_format.startswith("gray"):
+        array = np.dstack([array] * 3)
+    given = (("gray", "gray16le"), ("rgb24", "rgb48le"))[array.ndim - 2][array.itemsize - 1]
+    frame = VideoFrame.from_ndarray(np.ascontiguousarray(array), given)
+    if pixel_format.startswith("yuv"):
+        frame.colorspace = colour.matrix  # the converted frame inherits it
+    frame = frame.reformat(
+        format=pixel_format,
+        src_color_range=ColorRange.JPEG,
+        dst_color_range=ColorRange.JPEG if colour.full_range else ColorRange.MPEG,
+        interpolation=_careful(),
+    )
+    frame.color_primaries, frame.color_trc = colour.primaries, colour.transfer
+    return frame
+
+
+def deinterlace(before: "VideoFrame | None", frame: "VideoFrame", after: "VideoFrame | None") -> "VideoFrame":
+    """The frame at the time of its first field. The other field's lines are kept only where nothing moves."""
+    import av
+
+    graph = av.filter.Graph()
+    shape = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1:pixel_aspect=1"
+    graph.link_nodes(
+        graph.add("buffer", f"{shape}:colorspace={frame.colorspace}:range={frame.color_range}"),
+        graph.add("bwdif", "mode=send_frame"),
+        graph.add("buffersink"),
+    ).configure()
+    # With one neighbour missing, the other stands for both: a frame beside itself would seem not to move.
+    for each in (before or after or frame, frame, after or before or frame):
+        graph.vpush(each)
+    graph.vpull()
+    return graph.vpull()
+
+
+def colour_of(frame: "VideoFrame") -> Colour:
+    from av.video.reformatter import ColorRange
+
+    is_yuv = len(frame.format.components) > 2 and not (frame.format.is_rgb or frame.format.is_bayer)
+    matrix = frame.colorspace or UNSPECIFIED if is_yuv else RGB
+    primaries, transfer = (
+        tag if tag not in (0, 3) else UNSPECIFIED for tag in (frame.color_primaries, frame.color_trc)
+    )
+    return Colour(primaries, transfer, matrix, is_yuv and frame.color_range == ColorRange.JPEG)
+
+
+def _careful() -> int:
+    """The converter's default repeats chroma samples and rounds down, which darkens the picture by about one level."""
+    from av.video.reformatter import Interpolation as Flags
+
+    return Flags.BICUBIC | Flags.FULL_CHR_H_INT | Flags.FULL_CHR_H_INP | Flags.ACCURATE_RND
 
 
 def _look_up_palette(frame: "VideoFrame") -> np.ndarray:
@@ -51,7 +106,7 @@ def _expand_range(grey: np.ndarray) -> np.ndarray:
     return np.rint(np.clip((grey / level - 16) / 219, 0, 1) * white).astype(grey.dtype)
 
 
-def _orientation(frame: "VideoFrame") -> tuple[bool, bool, bool]:
+def orientation(frame: "VideoFrame") -> tuple[bool, bool, bool]:
     """Read the display matrix, which holds video's rotation tag and EXIF's: x' = a x + c y, y' = b x + d y."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:

@@ -1,5 +1,6 @@
 """Which files are taken, and how large they may be."""
 
+import os
 from pathlib import Path
 
 from turbulence.errors import InputError
@@ -11,6 +12,26 @@ VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".m
 MAX_SIDE = 32_768
 MAX_PIXELS = 200_000_000
 MAX_FRAMES = 1_000_000
+
+Output = str | Path  # only text can name a folder, since Path drops the trailing slash
+
+
+def is_image(path: Path) -> bool:
+    """Hidden files are litter even with an image's suffix: macOS leaves a `._name` beside each file on some disks."""
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def names_folder(output: Output) -> bool:
+    return str(output).endswith(("/", os.sep))
+
+
+def wants_video(output: Output) -> bool:
+    """Whether an output takes many frames rather than one.
+
+    >>> [wants_video(name) for name in ("a.MP4", "frames/", "a.png")]
+    [True, True, False]
+    """
+    return names_folder(output) or Path(output).suffix.lower() in VIDEO_SUFFIXES
 
 
 def check_size(path: Path, width: int, height: int) -> None:

@@ -4,11 +4,12 @@ import os
 import re
 import stat
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
-from turbulence.media.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, VIDEO_SUFFIXES
+from turbulence.media.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, VIDEO_SUFFIXES, is_image
 from turbulence.media.reading import reading
 from turbulence.media.stills import ImageFiles
 from turbulence.media.tiff import TiffStack
@@ -32,6 +33,53 @@ def open_clip(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> 
     return ImageFiles([path]) if path.suffix.lower() in IMAGE_SUFFIXES else Video(path)
 
 
+@dataclass(frozen=True)
+class Input:
+    """One clip of a data set."""
+
+    stem: str
+    paths: tuple[Path, ...]  # for `open_clip`
+
+
+def split_inputs(paths: Iterable[str | os.PathLike[str]]) -> list[Input]:
+    """Each video, folder and stack is a clip; the loose images together are one, named after their folder.
+
+    Nothing is refused here, so that one bad input need not stop a data set. Stems may repeat.
+    """
+    given = list(dict.fromkeys(map(Path, paths)))
+    given = [path for path in given if not _is_litter(path)] or given
+    loose = [path for path in given if _is_loose(path)]
+    together = set(loose)
+    if loose:  # what else a glob finds beside frames is no footage: notes, logs, sidecars
+        given = [path for path in given if path in together or _is_clip(path)]
+    clips = []
+    for path in given:
+        whole = Path(os.path.abspath(path))  # noqa: PTH100 (names "." and "..", and keeps a link's own name)
+        if path not in together:
+            clips.append(Input(whole.name if os.path.isdir(path) else whole.stem, (path,)))  # noqa: PTH112
+        elif path is loose[0]:
+            clips.append(Input(whole.parent.name if len(loose) > 1 else whole.stem, tuple(loose)))
+    return clips
+
+
+def _is_litter(path: Path) -> bool:
+    return path.name.startswith("._") or path.name.lower() in ("thumbs.db", "desktop.ini", ".ds_store")
+
+
+def _is_clip(path: Path) -> bool:
+    return not os.path.isfile(path) or path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES  # noqa: PTH113
+
+
+def _is_loose(path: Path) -> bool:
+    """Whether it is a file of one frame."""
+    if not (is_image(path) and os.path.isfile(path)):  # noqa: PTH113
+        return False
+    try:
+        return path.suffix.lower() not in TIFF_SUFFIXES or len(open_clip(path)) == 1
+    except InputError:
+        return True
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sort as people count, whatever the case.
 
@@ -43,9 +91,7 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 
 def _image_files(paths: Iterable[Path], complaint: str) -> ImageFiles:
-    """Hidden files are litter even with an image's suffix: macOS leaves a `._name` beside each file on some disks."""
-    images = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")]
-    files = [path for path in images if not _is_folder(path)]
+    files = [path for path in paths if is_image(path) and not _is_folder(path)]
     if not files:
         raise InputError(f"{complaint} PNG, JPEG, TIFF or BMP image.")
     return ImageFiles(sorted(files, key=lambda path: natural_key(str(path))))

@@ -1,56 +1,123 @@
-"""Writing a file whole or not at all, and knowing beforehand that it can be written."""
+"""Writing an output whole or not at all, and knowing beforehand that it can be written."""
 
 import os
+import re
 import secrets
+import shutil
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import combinations
 from pathlib import Path
 
 from turbulence.errors import InputError
-from turbulence.media.formats import IMAGE_SUFFIXES
+from turbulence.media.formats import IMAGE_SUFFIXES, Output, is_image, names_folder
+
+_FRAME_NAME = re.compile(r"[0-9]{6}\.(png|tif)")
 
 
-def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool) -> None:
+def check_outputs(outputs: Sequence[Output], inputs: Sequence[Path], overwrite: bool) -> None:
     """Refuse outputs that cannot or must not be written. `inputs` are the files read, and their folder if given."""
-    for path in outputs:
-        with _draft_of(path) as draft:
-            _check_apart(path, inputs)
-            _check_replaceable(path, overwrite)
+    seen: dict[str, Output] = {}
+    for output in outputs:
+        path = Path(output)
+        with draft_of(output) as draft:
+            if names_folder(output):
+                _check_folder(path, inputs, overwrite)
+            else:
+                _check_apart(path, inputs)
+                _check_replaceable(path, overwrite)
             draft.touch(exist_ok=False)
-    for first, second in combinations(outputs, 2):
-        # Names that differ only in case are one file on macOS and Windows.
-        if str(_target(first)).casefold() == str(_target(second)).casefold():
-            raise InputError(f"{first} and {second} are the same file. Give each output its own name.")
+        name = str(_target(path)).casefold()  # names that differ only in case are one file on macOS and Windows
+        if name in seen:
+            raise InputError(f"{seen[name]} and {output} are the same file. Give each output its own name.")
+        seen[name] = output
+
+
+def is_written(output: Output) -> bool:
+    """Whether a finished output is there."""
+    if names_folder(output):
+        return any(Path(output, name).is_file() for name in ("000000.png", "000000.tif"))
+    return Path(output).is_file()
+
+
+def frames_in(folder: Path) -> list[Path]:
+    """The files that are named as written frames are, in order."""
+    return sorted(path for path in folder.iterdir() if _FRAME_NAME.fullmatch(path.name))
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Write a hidden file beside the target, then rename it. A symbolic link is followed, not replaced."""
-    with _draft_of(path) as draft:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(_target(path))
+    """Write a hidden file beside the target, then rename it."""
+    with draft_of(path) as draft:
+        draft.write_bytes(data)
+        put_in_place(draft, path)
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    """Rename a draft once it is on the disk. A symbolic link is followed, not replaced."""
+    if draft.is_file():
+        sync(draft)
+    draft.replace(_target(path))
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def draft_of(output: Output) -> Iterator[Path]:
+    """An unused hidden name on the output's disk. Short of a kill, nothing of that name is left."""
+    folder, prefix = _drafts(output)
+    draft = folder / f"{prefix}{secrets.token_hex(4)}.part"
+    try:
+        if not folder.is_dir():
+            raise InputError(f"{output} can't be written: there is no folder {folder}.")
+        try:
+            yield draft
+        finally:
+            _remove(draft)
+    except OSError as error:
+        raise InputError(f"{output} can't be written: {error.strerror or error}.") from error
+
+
+def remove_drafts(output: Output) -> None:
+    """Clear what killed writers of this output have left."""
+    folder, prefix = _drafts(output)
+    for place in {folder, _target(Path(output)).parent}:
+        for draft in place.glob(f"{prefix}*.part"):
+            _remove(draft)
+
+
+def _drafts(output: Output) -> tuple[Path, str]:
+    """Where an output's drafts lie, and how their names begin. A folder that exists may be a disk of its own."""
+    target = _target(Path(output))
+    folder = target if names_folder(output) and os.path.isdir(target) else target.parent  # noqa: PTH112 (never raises)
+    return folder, f".turbulence-{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft, ignore_errors=True)
+    else:
+        draft.unlink(missing_ok=True)
 
 
 def _target(path: Path) -> Path:
     return Path(os.path.realpath(path))  # Path.resolve raises RuntimeError on a loop of links, before Python 3.13
 
 
-@contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    """An unused name in the target's folder. Whatever happens, no file of that name is left."""
-    draft = _target(path).parent / f".turbulence-{secrets.token_hex(8)}.part"
+def _check_folder(folder: Path, inputs: Sequence[Path], overwrite: bool) -> None:
     try:
-        if not draft.parent.is_dir():
-            raise InputError(f"{path} can't be written: there is no folder {draft.parent}.")
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path} can't be written: {error.strerror}.") from error
+        pictures = [path for path in folder.iterdir() if is_image(path)]
+    except FileNotFoundError:
+        return
+    homes = {path if path.is_dir() else _target(path).parent for path in inputs if path.is_dir() or is_image(path)}
+    if any(folder.samefile(home) for home in homes):
+        raise InputError(f"{folder} holds the input's frames, which are never written over. Choose another folder.")
+    if pictures and not overwrite:
+        raise InputError(f"{folder} already holds pictures. Give --overwrite to replace its numbered frames.")
+    if any(path.is_dir() for path in frames_in(folder)):
+        raise InputError(f"{folder} can't be written: a folder in it is named like a frame.")
 
 
 def _check_apart(path: Path, inputs: Sequence[Path]) -> None:

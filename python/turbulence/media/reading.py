@@ -1,16 +1,23 @@
 """Steps that the readers of all formats share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from turbulence.errors import InputError
 
+_T = TypeVar("_T")
 
-def damaged(path: Path) -> InputError:
-    return InputError(f"{path} is truncated or corrupt.")
+
+class Damaged(InputError):
+    """A frame that can't be decoded. The rest of its clip may be of use."""
+
+
+def damaged(path: Path) -> Damaged:
+    return Damaged(f"{path} is truncated or corrupt.")
 
 
 @contextmanager
@@ -26,6 +33,13 @@ def reading(path: Path, *decoder_errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"{path} can't be read: {error.strerror or error}.") from error
     except decoder_errors as error:
         raise damaged(path) from error
+
+
+def attempt(decode: Callable[[_T], np.ndarray], argument: _T) -> np.ndarray | Damaged:
+    try:
+        return decode(argument)
+    except Damaged as error:
+        return error
 
 
 def orient(frame: np.ndarray, transpose: bool, flip_x: bool, flip_y: bool) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Image files, one frame each."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from turbulence.media.clip import Clip
 from turbulence.media.ffmpeg_frames import DECODER_OPTIONS, to_array
 from turbulence.media.formats import TIFF_SUFFIXES, check_size
 from turbulence.media.headers import still_header
-from turbulence.media.reading import damaged, reading
+from turbulence.media.reading import Damaged, attempt, damaged, reading
 from turbulence.media.tiff import TiffStack
 
 MAX_FILE_BYTES = 2_000_000_000  # the file is one packet, whose size is a C int
@@ -29,8 +29,8 @@ class ImageFiles(Clip):
     def file_names(self, indices: list[int]) -> list[str]:
         return [self.name(index) for index in indices]
 
-    def _decode(self, indices: range) -> Iterator[np.ndarray]:
-        return (read_still(self.files[index]) for index in indices)
+    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
+        return (attempt(read_still, self.files[index]) for index in indices)
 
 
 def read_still(path: Path) -> np.ndarray:
@@ -53,7 +53,7 @@ def _decode_with_ffmpeg(path: Path) -> np.ndarray:
         data = path.read_bytes()
         header = still_header(data)
         if header is None:
-            raise InputError(f"{path} is not a PNG, JPEG or BMP image." if data else f"{path} is empty.")
+            raise Damaged(f"{path} is not a PNG, JPEG or BMP image." if data else f"{path} is empty.")
         check_size(path, header.width, header.height)
         if not header.complete:
             raise damaged(path)

@@ -1,7 +1,7 @@
 """TIFF files, one frame a page."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
 from turbulence.media.formats import MAX_FRAMES, check_size
-from turbulence.media.reading import damaged, orient, reading
+from turbulence.media.reading import Damaged, attempt, damaged, orient, reading
 
 MAX_SAMPLES = 4  # RGB and alpha
 
@@ -43,16 +43,17 @@ class TiffStack(Clip):
                 raise damaged(path)
             super().__init__([path], len(self._pages), len(self._pages) <= MAX_FRAMES and _chain_is_broken(tiff))
 
-    def _decode(self, indices: range) -> Iterator[np.ndarray]:
+    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
         path = self.files[0]
-        with reading(path, Exception), tifffile.TiffFile(path) as tiff:
-            for index in indices:
+
+        def decode(index: int) -> np.ndarray:
+            with reading(path, Exception):
                 page = tiff.pages[self._pages[index]].aspage()
                 _check_page(path, page)
-                frame = _to_frame(page)
-                if frame.dtype.kind == "f" and not np.isfinite(frame).all():
-                    raise InputError(f"{self.name(index)} has pixels that are NaN or infinite.")
-                yield frame
+                return _to_frame(page)
+
+        with reading(path, Exception), tifffile.TiffFile(path) as tiff:
+            yield from (attempt(decode, index) for index in indices)
 
 
 def _chain_is_broken(tiff: tifffile.TiffFile) -> bool:

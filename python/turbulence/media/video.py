@@ -1,9 +1,9 @@
 """Video files, through PyAV."""
 
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
+import heapq
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,65 +11,125 @@ import numpy as np
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
-from turbulence.media.ffmpeg_frames import DECODER_OPTIONS, to_array
-from turbulence.media.formats import MAX_FRAMES, check_size
-from turbulence.media.headers import promised_length
-from turbulence.media.reading import reading
+from turbulence.media.containers import open_video
+from turbulence.media.ffmpeg_frames import colour_of, deinterlace, orientation, to_array
+from turbulence.media.playback import DEFAULT_RATE, Playback, Sound
+from turbulence.media.reading import Damaged, damaged, reading
+from turbulence.media.timeline import Key, Timeline, decode, read_timeline
 
 if TYPE_CHECKING:
-    from av import VideoFrame, VideoStream
-    from av.container import InputContainer
-
-# Containers that hold their own frames. Playlists are left out, since they make FFmpeg open other files and URLs.
-_OPEN_OPTIONS = DECODER_OPTIONS | {
-    "protocol_whitelist": "file",
-    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mxf,asf,flv,ogg,nut,dv,gif,yuv4mpegpipe,h264,hevc",
-}
+    from av import VideoFrame
 
 
 class Video(Clip):
-    """The main video stream of a file. Opening it reads through the file to count the frames, but decodes none."""
+    """The main video stream of a file."""
 
     def __init__(self, path: Path) -> None:
-        with _open(path) as (container, stream):
-            count, last_is_partial = 0, False
-            for packet in islice(container.demux(stream), MAX_FRAMES + 1):
-                if packet.size:
-                    count += not packet.is_discard  # an edit list hides frames that others depend on
-                    last_is_partial = packet.is_corrupt
-            indexed_length = max((entry.pos + entry.size for entry in stream.index_entries), default=0)
-            with path.open("rb") as file:
-                too_short = path.stat().st_size < max(indexed_length, promised_length(file))
-        if not count:
+        self._timeline = read_timeline(path)
+        if not self._timeline.count:
             raise InputError(f"{path} is truncated or empty: it holds no frame.")
-        super().__init__([path], count, cut_short=last_is_partial or too_short)
+        super().__init__([path], self._timeline.count, self._timeline.cut_short)
 
-    def _decode(self, indices: range) -> Iterator[np.ndarray]:
-        for frame in islice(self._intact_frames(indices.start), indices.start, indices.stop, indices.step):
-            yield to_array(frame)
+    def playback(self, frames: slice) -> Playback:
+        path, indices = self.files[0], self._indices(frames)
+        with open_video(path) as (_, stream):
+            rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
+            tick, aspect = stream.time_base, stream.sample_aspect_ratio
+        with closing(_Reader(self._timeline)) as reader:
+            frame = next(filter(None, map(reader.frame, indices)), None)
+        if frame is None:
+            raise damaged(path)
+        if aspect and orientation(frame)[0]:
+            aspect = 1 / aspect
+        stop = min(indices[-1] + indices.step, len(self) - self._cut_short)
+        stamps = self._timeline.stamps(indices.start, stop)
+        if stamps is None or tick is None:
+            tick, stamps = 1 / rate, list(range(indices.start, stop + 1))
+        stamps = [*stamps[: -1 : indices.step], stamps[-1]]
+        sound = Sound(path, whole=indices.start == 0 and stop == len(self))
+        return Playback(Fraction(rate, indices.step), tick, tuple(stamps), colour_of(frame), aspect, sound)
 
-    def _intact_frames(self, start: int) -> Iterator["VideoFrame"]:
-        with _open(self.files[0]) as (container, stream):
-            stream.codec_context.options = dict(DECODER_OPTIONS)
-            stream.thread_type = "AUTO"
-            for index, frame in enumerate(container.decode(stream)):
-                if frame.is_corrupt and index >= start:
-                    raise InputError(f"{self.name(index)} is truncated or corrupt. Avoid it with --frames.")
-                yield frame
+    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
+        import av
+
+        with reading(self.files[0], av.FFmpegError), closing(_Reader(self._timeline)) as reader:
+            for index in indices:
+                frame = reader.frame(index)
+                if frame is None:
+                    yield Damaged(f"{self.name(index)} is truncated or corrupt. Avoid it with --frames.")
+                elif frame.interlaced_frame:
+                    before, after = (reader.frame(i) if 0 <= i < len(self) else None for i in (index - 1, index + 1))
+                    yield to_array(deinterlace(before, frame, after))
+                else:
+                    yield to_array(frame)
 
 
-@contextmanager
-def _open(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+class _Reader:
+    """Frames by their index. It decodes on from the last one, unless a key frame lies nearer."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._start(timeline.keys[0], careful=False)
+        self._recent: dict[int, VideoFrame | None] = {}
+
+    def close(self) -> None:
+        self._frames.close()
+
+    def frame(self, index: int) -> "VideoFrame | None":
+        """None if it is damaged."""
+        if index in self._recent:
+            return self._recent[index]
+        if index < self._next or self._timeline.key_before(index, self._careful).frames_before > self._next:
+            self.close()
+            self._start(self._timeline.key_before(index, self._careful), self._careful)
+        frame = self._advance(index)
+        if frame is None and not self._careful:
+            # The frame may lean on those before its key frame, and threads blame damage on the wrong frames.
+            self.close()
+            self._start(self._timeline.key_before(index, further=1), careful=True)
+            frame = self._advance(index)
+        return frame
+
+    def _start(self, key: Key, careful: bool) -> None:
+        self._frames, self._next, self._careful = _frames_from(self._timeline, key, careful), key.frames_before, careful
+
+    def _advance(self, index: int) -> "VideoFrame | None":
+        while self._next <= index:
+            frame = next(self._frames, None)
+            self._recent = {i: each for i, each in self._recent.items() if abs(i - self._next) <= 2}
+            if frame is not None or self._careful:
+                self._recent[self._next] = frame
+            self._next += 1
+        return frame
+
+
+def _frames_from(timeline: Timeline, key: Key, careful: bool) -> Generator["VideoFrame | None", None, None]:
+    """A frame or None for each shown packet from `key` on. Unless `careful`, it uses threads and stops at damage."""
     import av
 
-    with reading(path, av.FFmpegError, struct.error):
-        try:
-            container = av.open(f"file:{path}", options=_OPEN_OPTIONS, metadata_errors="ignore")
-        except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
-            raise InputError(f"{path} is truncated, corrupt, or not a video in a known format.") from error
-        with container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-                raise InputError(f"{path} has no video stream that can be decoded.")
-            check_size(path, stream.width, stream.height)
-            yield container, stream
+    waiting: list[tuple[int, int]] = []  # a heap of the packets inside the decoder: (rank in showing, number)
+    ranks: dict[int | None, int] = {}
+    suspect, opening = set(), None
+    for number, packet in timeline.packets(key):
+        stream = packet.stream
+        assert isinstance(stream, av.VideoStream)
+        if not stream.codec_context.is_open:
+            stream.thread_type = "AUTO"
+            stream.codec_context.thread_count = 1 if careful else 0
+        if packet.size:
+            rank = (packet.pts or 0) if timeline.ranks is None else timeline.ranks.get(number, 0)
+            opening = rank if opening is None else opening
+            if packet.is_corrupt or (key.number and rank < opening):
+                suspect.add(number)
+            if number not in timeline.hidden:
+                ranks[number] = rank
+                heapq.heappush(waiting, (rank, number))
+            packet.pts = number  # its frame will carry this
+        frames = decode(stream, packet)
+        if not careful and (frames is None or any(frame.is_corrupt for frame in frames)):
+            return
+        for frame in frames or ():
+            while frame.pts in ranks:  # frames that were due before it are lost
+                _, due = heapq.heappop(waiting)
+                del ranks[due]
+                yield frame if due == frame.pts and not frame.is_corrupt and due not in suspect else None

@@ -1,0 +1,45 @@
+"""Opening a video file with FFmpeg."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from turbulence.errors import InputError
+from turbulence.media.ffmpeg_frames import DECODER_OPTIONS
+from turbulence.media.formats import check_size
+from turbulence.media.reading import reading
+
+if TYPE_CHECKING:
+    from av import VideoStream
+    from av.container import InputContainer
+
+# Containers that hold their own frames. Playlists are left out, since they make FFmpeg open other files and URLs.
+_OPEN_OPTIONS = DECODER_OPTIONS | {
+    "protocol_whitelist": "file",
+    "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mxf,asf,flv,ogg,nut,dv,gif,yuv4mpegpipe,h264,hevc",
+}
+
+
+def open_container(path: Path) -> "InputContainer":
+    import av
+
+    with reading(path, av.FFmpegError):
+        try:
+            return av.open(f"file:{path}", options=_OPEN_OPTIONS, metadata_errors="ignore")
+        except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
+            raise InputError(f"{path} is truncated, corrupt, or not a video in a known format.") from error
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+    """A file and its main video stream. FFmpeg's errors inside the block become `InputError`."""
+    import av
+
+    with reading(path, av.FFmpegError, struct.error), open_container(path) as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            raise InputError(f"{path} has no video stream that can be decoded.")
+        check_size(path, stream.width, stream.height)
+        yield container, stream

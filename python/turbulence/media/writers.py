@@ -1,0 +1,113 @@
+"""Streaming frames out, to a video file or to a folder."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from turbulence.errors import InputError, require_within
+from turbulence.media.clip import Clip, describe
+from turbulence.media.formats import MAX_FRAMES, Output, names_folder
+from turbulence.media.outputs import draft_of, frames_in, put_in_place, remove_drafts, sync
+from turbulence.media.playback import Playback
+from turbulence.media.still_writer import encode_still
+from turbulence.media.video_writer import encode_video
+
+_Add = Callable[[np.ndarray], None]
+
+
+class Writer:
+    def __init__(self, add: _Add, like: np.ndarray) -> None:
+        self._add, self._expected = add, describe(like)
+        self.count = 0
+
+    def write(self, frame: np.ndarray) -> None:
+        if describe(frame) != self._expected:
+            raise InputError(f"Frame {self.count} to write is {describe(frame)}, but the output is {self._expected}.")
+        if self.count == MAX_FRAMES:
+            raise InputError(f"An output holds at most {MAX_FRAMES:,} frames.")
+        self._add(frame)
+        self.count += 1
+
+
+@contextmanager
+def open_writer(
+    output: Output,
+    first_frame: np.ndarray,
+    *,
+    source: Clip | None = None,
+    frames: slice = slice(None),
+    rate: float | None = None,
+    codec: str | None = None,
+    crf: float | None = None,
+) -> Iterator[Writer]:
+    """Write frames of the size and dtype of `first_frame`, which is not itself written.
+
+    Entering checks the options. The frames go to a hidden draft, which replaces the output only on a clean exit; call
+    `check_outputs` first to learn whether it may. A video file keeps the timestamps, colour tags and sound that
+    `source` has for `frames`, unless `rate` gives it new timing.
+    """
+    with draft_of(output) as draft:
+        remove_drafts(output)
+        with _encoding(output, draft, first_frame, source, frames, rate, codec, crf) as add:
+            writer = Writer(add, first_frame)
+            yield writer
+            if not writer.count:
+                raise InputError(f"{output} would hold no frame.")
+        if draft.is_dir() and Path(output).is_dir():
+            _replace_frames(Path(output), draft)
+        else:
+            put_in_place(draft, Path(output))
+
+
+def check_writer(output: Output, first_frame: np.ndarray, **options: Any) -> None:
+    """Refuse what `open_writer` would refuse of the same arguments, and write nothing."""
+    with suppress(_Checked), draft_of(output) as draft, _encoding(output, draft, first_frame, **options):
+        raise _Checked
+
+
+class _Checked(Exception):
+    """Leaves an encoder unfinished."""
+
+
+def _encoding(
+    output: Output,
+    draft: Path,
+    like: np.ndarray,
+    source: Clip | None = None,
+    frames: slice = slice(None),
+    rate: float | None = None,
+    codec: str | None = None,
+    crf: float | None = None,
+) -> AbstractContextManager[_Add]:
+    if rate is not None:
+        require_within("the frame rate", rate, 0.001, 1000)  # Matroska counts milliseconds
+    if not names_folder(output):
+        playback = Playback() if source is None else source.playback(frames)
+        if rate is not None:
+            playback = playback.at_rate(Fraction(rate).limit_denominator(1001))
+        return encode_video(Path(output), draft, like, playback, codec, crf)
+    if codec is not None or crf is not None:
+        raise InputError(f"{output} is a folder of pictures; --codec and --crf are for video files.")
+    draft.mkdir()
+    suffix = ".tif" if like.dtype.kind == "f" else ".png"
+    names = (draft / f"{number:06}{suffix}" for number in count())
+
+    def add(frame: np.ndarray) -> None:
+        path = next(names)
+        path.write_bytes(encode_still(frame, suffix))
+        sync(path)
+
+    return nullcontext(add)
+
+
+def _replace_frames(folder: Path, draft: Path) -> None:
+    """The first frame goes first and comes last, so a folder that has it holds one whole clip."""
+    for old in frames_in(folder):
+        old.unlink()
+    for new in reversed(frames_in(draft)):
+        new.replace(folder / new.name)
