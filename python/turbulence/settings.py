@@ -1,12 +1,17 @@
 """Presets: which stages a restoration runs, and with what values."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from turbulence.convrt.paper import FieldSettings
 from turbulence.convrt.steadying import SteadyingSettings
 from turbulence.errors import InputError, require_within
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.media.formats import MAX_SIDE
+from turbulence.priors import PriorSettings
 from turbulence.tiling.tiles import TileSettings
+from turbulence.tiling.windows import WindowSettings
 from turbulence.tmfs.joint import JointSettings
 from turbulence.tmfs.paper import PaperSettings
 
@@ -23,12 +28,16 @@ class Settings:
     most_frames: int = 64
     """Of a longer clip, only this many of the sharpest are used. More cost time and gain little."""
     tiles: TileSettings = field(default_factory=TileSettings)
+    windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
     steadying: SteadyingSettings = field(default_factory=SteadyingSettings)
     deconvolve: bool = False
+    supervised: bool = False
+    """Whether the frames are another restorer's."""
     # A fit with no settings is not run.
     joint: JointSettings | None = None
     paper: PaperSettings | None = None
+    fields: FieldSettings | None = None
 
 
 PRESETS = {
@@ -56,3 +65,38 @@ def choose_settings(
     if sharpen == 0:
         return replace(settings, deconvolve=False, joint=None, paper=None)
     return replace(settings, paper=replace(settings.paper, optics=start)) if settings.paper else settings
+
+
+def choose_fields(
+    preset: str,
+    steps: int | None,
+    switches: Mapping[str, bool | None],
+    weights: str | os.PathLike[str] | None,
+    positive: str | None,
+    negative: str | None,
+) -> FieldSettings | None:
+    """ConVRT's fit, if it is asked for. A prior whose switch is None is on in "paper" alone."""
+    on = {name: preset == "paper" if switch is None else bool(switch) for name, switch in switches.items()}
+    prompts = {name: text for name, text in (("positive", positive), ("negative", negative)) if text is not None}
+    if prompts and not on["clip"]:
+        raise InputError(f"the {' and '.join(prompts)} prompt would go unused: the clip prior is off")
+    if not (preset == "paper" or steps is not None or any(on.values())):
+        if weights is not None:
+            raise InputError("weights would go unused: no prior is on")
+        return None
+    folder = None if weights is None else os.fspath(weights)
+    priors = PriorSettings(on["lpips"], on["clip"], on["depth"], on["enhancer"], folder, **prompts)
+    return FieldSettings(FieldSettings.steps if steps is None else steps, priors=priors)
+
+
+def for_video(settings: Settings, fields: FieldSettings | None, supervised: bool) -> Settings:
+    """A preset's settings for video, where "paper" is ConVRT, supervised by the default's result."""
+    if settings.preset == "paper":
+        options = settings.sharpen, settings.d_over_r0, settings.sampling, settings.seed
+        settings = replace(choose_settings("default", *options), preset="paper", tiles=settings.tiles)
+    if not supervised:
+        return replace(settings, fields=fields)
+    for name, unset in ("sharpen", 1), ("d_over_r0", None), ("sampling", None):
+        if getattr(settings, name) != unset:
+            raise InputError(f"{name} would go unused: with supervision, no blur is taken out")
+    return replace(settings, fields=fields, supervised=True, deconvolve=False)

@@ -5,11 +5,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from turbulence.convrt.paper import fit_as_published
 from turbulence.convrt.steadying import Steadied, steady
 from turbulence.fitting.colour import from_opponent, to_opponent
 from turbulence.fitting.deconvolution import deconvolve
-from turbulence.fitting.filters import squared_slope
+from turbulence.fitting.filters import Nodes, squared_slope
 from turbulence.fitting.stacking import stack_frames
+from turbulence.priors import Priors
 from turbulence.progress import Stages
 from turbulence.settings import Settings
 from turbulence.survey.calibration import Calibration, Sample
@@ -25,8 +27,23 @@ def survey_window(frames: Tensor, settings: Settings) -> Sample:
     return Sample.of(frames, *stack_frames(frames, settings.registration))
 
 
-def restore_window(frames: Tensor, blur: Calibration | None, settings: Settings, stages: Stages) -> Steadied:
-    """The piece, steadied and, given its blur, sharpened."""
+def restore_window(
+    frames: Tensor, blur: Calibration | None, settings: Settings, stages: Stages, priors: Priors | None = None
+) -> Steadied:
+    """The piece, steadied, sharpened given its blur, and then fitted by ConVRT's fields if the settings have them."""
+    if settings.supervised and settings.preset == "paper":
+        nodes = Nodes(frames.shape[-2:], settings.registration.spacing, frames.device)
+        steadied = Steadied(frames, torch.zeros_like(frames), frames.new_zeros(len(frames), 2, *nodes.shape), nodes)
+    else:
+        steadied = _steady_and_sharpen(frames, blur, settings, stages)
+    if settings.fields is None:
+        return steadied
+    with stages.run("fit") as advance:
+        fitted = fit_as_published(steadied.frames, settings.fields, priors or Priors(), settings.seed, advance)
+    return replace(steadied, frames=fitted)
+
+
+def _steady_and_sharpen(frames: Tensor, blur: Calibration | None, settings: Settings, stages: Stages) -> Steadied:
     with stages.run("steady"):
         steadied = steady(frames, settings.steadying)
     if blur is None or not settings.deconvolve:

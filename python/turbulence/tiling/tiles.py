@@ -28,15 +28,21 @@ class Tile:
         return pictures[..., self.rows, self.columns]
 
 
-def _spans(length: int, settings: TileSettings) -> list[slice]:
-    count = max(1, math.ceil((length - settings.overlap) / (settings.size - settings.overlap)))
-    cuts = [round(index * (length - settings.overlap) / count) for index in range(count + 1)]
-    return [slice(cuts[index], cuts[index + 1] + settings.overlap) for index in range(count)]
+def spans(length: int, size: int, overlap: int) -> list[slice]:
+    """The fewest overlapping spans of one length, give or take one, that cover `length`.
+
+    >>> spans(58, 36, 6)
+    [slice(0, 32, None), slice(26, 58, None)]
+    """
+    count = max(1, math.ceil((length - overlap) / (size - overlap)))
+    cuts = [round(index * (length - overlap) / count) for index in range(count + 1)]
+    return [slice(cuts[index], cuts[index + 1] + overlap) for index in range(count)]
 
 
 def split(size: Sequence[int], settings: TileSettings) -> list[Tile]:
     """The fewest tiles of one size, to a pixel, that cover a picture."""
-    return [Tile(rows, columns) for rows in _spans(size[0], settings) for columns in _spans(size[1], settings)]
+    rows, columns = (spans(length, settings.size, settings.overlap) for length in size)
+    return [Tile(row, column) for row in rows for column in columns]
 
 
 def _fade(span: slice, length: int, overlap: int) -> Tensor:

@@ -1,0 +1,91 @@
+"""Overlapping runs of frames, and the joins between their results."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from turbkern import warp
+from turbulence.fitting.filters import Nodes, luma, smooth
+from turbulence.fitting.registration import RegistrationSettings, register
+from turbulence.optics.resampling import displace
+from turbulence.tiling.tiles import TileSettings, split, stitch
+
+# Filters and resampling are matrix products, whose cost for a pixel grows with the picture's side.
+_BLOCKS = TileSettings(size=288, overlap=40)
+_SPACING = 4  # pixels between the nodes of the warp that is carried on
+_SMALLEST_FLOW = 32  # OpenCV's flow refuses small pictures
+
+
+@dataclass(frozen=True)
+class WindowSettings:
+    length: int = 36
+    """The most frames in a window. It bounds a method's memory, and how many frames it can average."""
+    overlap: int = 6
+    """Frames that two windows share, over which one turns into the other."""
+    memory: int = 4
+    """The geometry is a running mean over this many windows. Fewer let the background breathe."""
+    reach: float = 100.0
+    """Pixels. What has moved this far has been seen through other air, and owes little to earlier windows."""
+    registration: RegistrationSettings = RegistrationSettings(steps=3)  # noqa: RUF009 (frozen)
+
+
+def join(tail: Tensor, window: Tensor, joined: int, settings: WindowSettings, device: torch.device) -> Iterator[Tensor]:
+    """A window's (T, C, H, W) frames in [0, 1], one at a time on `device`, in the geometry of the frames before.
+
+    `tail` is the same as its first few frames, as the `joined` windows before it made them. Each window has its own
+    frames' mean tilt, so the two differ by a smooth warp. That warp is measured, moves on with the scene, and gives
+    way slowly to this window's geometry. Whatever else differs is morphed over the overlap.
+    """
+    nodes, shared = Nodes(window.shape[-2:], _SPACING, device), len(tail)
+    area = nodes.collect(torch.ones(window.shape[-2:], device=device))
+    given_up = 1 / min(joined + 1, settings.memory)
+    carried, before = torch.zeros(2, *nodes.shape, device=device), None
+    for index, frame in enumerate(frame.to(device) for frame in window):
+        small = nodes.collect(luma(frame)[0]) / area
+        if before is not None:
+            motion = _motion(small, before)
+            carried = warp(carried[None], motion[None], "bilinear", "border")[0]
+            carried = carried * torch.exp(-smooth(torch.hypot(*motion), 2) * _SPACING / settings.reach)
+        before = small
+        if index < shared:
+            earlier = tail[index].to(device)
+            gap = _in_blocks(partial(_gap, settings=settings.registration), earlier, frame)
+            carried = carried.lerp(smooth(nodes.collect(gap) / area, 1), 1 / (index + 1))
+            share = (index + 1) / (shared + 1)
+            flow = gap.lerp(nodes.spread(carried), share)
+            yield _displaced(earlier, flow - gap).lerp(_displaced(frame, flow), share)
+        else:
+            left = 1 - given_up * (index + 1 - shared) / (len(window) - shared)
+            yield _displaced(frame, nodes.spread(left * carried))
+
+
+def _in_blocks(function: Callable[..., Tensor], *pictures: Tensor) -> Tensor:
+    blocks = split(pictures[0].shape[-2:], _BLOCKS)
+    return stitch(blocks, (function(*map(block.of, pictures)) for block in blocks), _BLOCKS)
+
+
+def _displaced(picture: Tensor, flow: Tensor) -> Tensor:
+    return _in_blocks(lambda picture, flow: displace(picture[None], flow[None])[0], picture, flow)
+
+
+def _gap(fixed: Tensor, moving: Tensor, settings: RegistrationSettings) -> Tensor:
+    """The small flow (2, H, W) that lays one (C, H, W) picture on another."""
+    flows, nodes = register(torch.stack([fixed, moving]), settings)
+    return nodes.spread(flows[1] - flows[0])
+
+
+def _motion(now: Tensor, before: Tensor) -> Tensor:
+    """Roughly where each point of an (h, w) picture was, however far it has come: (2, h, w)."""
+    import cv2
+
+    height, width = now.shape
+    margins = [(0, 0), (0, max(_SMALLEST_FLOW - height, 0)), (0, max(_SMALLEST_FLOW - width, 0))]
+    pair = np.pad((torch.stack([now, before]).clamp(0, 1) * 255).round().byte().cpu().numpy(), margins, "edge")
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    solver.setFinestScale(0)
+    flow = solver.calc(pair[0], pair[1], None)  # type: ignore[call-overload]
+    return torch.from_numpy(flow[:height, :width]).permute(2, 0, 1).to(now)
