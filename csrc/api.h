@@ -17,7 +17,7 @@ using Index = std::int64_t;
 
 enum class Dtype { float32, float64, float16, bfloat16, int64 };
 enum class Padding { reflection, border, zeros };
-enum class Mode { bicubic, catmull_rom, bilinear, nearest };
+enum class Mode { bicubic, catmull_rom, bilinear, nearest, lanczos };
 
 // A strided tensor of up to four axes. A view with no data stands for a tensor that isn't given, or isn't wanted.
 struct View {

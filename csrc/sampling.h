@@ -10,10 +10,24 @@
 
 namespace turbkern {
 
+// `lanczos` is Catmull-Rom on a grid that Lanczos interpolation has doubled.
+constexpr int kLobes = 6;
+
+// The weight of the i-th of the 2 kLobes pixels around a half pixel: sinc(d) sinc(d / kLobes), scaled to a sum of 1.
+template <class T>
+TK_INLINE constexpr T halfway_weight(int i) {
+  constexpr double outwards[kLobes] = {0.6289141345573107,    -0.1909139299120869,  0.0938855801506437,
+                                       -0.047900806199308005, 0.021212658879120768, -0.005197637475680259};
+  return i < 0 || i >= 2 * kLobes ? T(0) : T(outwards[i < kLobes ? kLobes - 1 - i : i - kLobes]);
+}
+
 template <Mode M>
 struct Kernel {
-  static constexpr int taps = M == Mode::nearest ? 1 : M == Mode::bilinear ? 2 : 4;
-  static constexpr int lead = taps == 4 ? 1 : 0;                  // taps before the coordinate's floor
+  static constexpr int taps = M == Mode::nearest    ? 1
+                              : M == Mode::bilinear ? 2
+                              : M == Mode::lanczos  ? 2 * kLobes + 1
+                                                    : 4;
+  static constexpr int lead = (taps - 1) / 2;                     // taps before the coordinate's floor
   static constexpr double a = M == Mode::bicubic ? -0.75 : -0.5;  // Keys' parameter
 };
 
@@ -29,6 +43,8 @@ void with_mode(Mode mode, Body&& body) {
       return body(std::integral_constant<Mode, Mode::bilinear>{});
     case Mode::nearest:
       return body(std::integral_constant<Mode, Mode::nearest>{});
+    case Mode::lanczos:
+      return body(std::integral_constant<Mode, Mode::lanczos>{});
   }
 }
 
@@ -44,6 +60,10 @@ struct Taps {
     } else if constexpr (M == Mode::bilinear) {
       weight[0] = s, slope[0] = zero - T(1);
       weight[1] = t, slope[1] = zero + T(1);
+    } else if constexpr (M == Mode::lanczos) {
+      const bool late = t >= T(0.5);
+      const Taps<Mode::catmull_rom, T> cubic(2 * t - late);
+      undouble(cubic.weight, late, 1, weight), undouble(cubic.slope, late, 2, slope);
     } else {
       constexpr T a = Kernel<M>::a, cubic = a + 2, square = a + 3;
       weight[0] = a * t * s * s, slope[0] = a * s * (s - T(2) * t);
@@ -51,6 +71,19 @@ struct Taps {
       weight[2] = (cubic * s - square) * s * s + T(1), slope[2] = (2 * square - 3 * cubic * s) * s;
       weight[3] = a * t * s * t, slope[3] = a * t * (T(2) * s - t);
     }
+  }
+
+ private:
+  // Of four taps on the doubled grid, two are pixels and two are half pixels. If `late`, the first is a pixel.
+  static TK_INLINE void undouble(const V (&cubic)[4], bool late, T gain, V* taps) {
+    const V before = late ? cubic[1] : cubic[0], after = late ? cubic[3] : cubic[2];
+    TK_UNROLL
+    for (int i = 0; i <= 2 * kLobes; ++i) {
+      taps[i] = gain * (before * halfway_weight<T>(i) + after * halfway_weight<T>(i - 1));
+    }
+    taps[kLobes - 1] += late ? gain * cubic[0] : 0;
+    taps[kLobes] += gain * (late ? cubic[2] : cubic[1]);
+    taps[kLobes + 1] += late ? 0 : gain * cubic[3];
   }
 };
 
@@ -72,6 +105,8 @@ template <Mode M, class T, class I, class V>
 TK_INLINE I first_tap(I floor, V t) {
   if constexpr (M == Mode::nearest) {
     return (t > T(0.5)) | ((t == T(0.5)) & ((floor & 1) == 1)) ? floor + 1 : floor;
+  } else if constexpr (M == Mode::lanczos) {
+    return floor - kLobes + (t >= T(0.5));
   } else {
     return floor - Kernel<M>::lead;
   }

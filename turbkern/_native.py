@@ -10,7 +10,7 @@ from torch import Tensor
 # In the order of the enums in csrc/api.h.
 DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int64)
 PADDING_MODES = ("reflection", "border", "zeros")
-MODES = ("bicubic", "catmull_rom", "bilinear", "nearest")
+MODES = ("bicubic", "catmull_rom", "bilinear", "nearest", "lanczos")
 
 extension: Any = None
 import_error = ""

@@ -23,18 +23,19 @@ struct Extent {
   }
 
   // The first and the count of the places where a first tap can be, or a count of 0 if they aren't bounded.
-  std::pair<Index, Index> first_taps() const {
+  // The first is a multiple of `zoom`, a power of 2.
+  std::pair<Index, Index> first_taps(Index zoom) const {
     T least = kFar, most = -kFar;
     for (int i = 0; i < kLanes<T>; ++i) least = std::min<T>(least, low[i]), most = std::max<T>(most, high[i]);
     if (sum_lanes<T>(finite) != 0 || least <= -kFar || most >= kFar) return {0, 0};
-    const Index first = Index(std::floor(least - T(1.25)));
+    const Index first = Index(std::floor(least - T(1.25))) & -zoom;
     return {first, Index(std::floor(most + T(0.75))) - first + 1};
   }
 };
 
 template <Mode M, class T>
 class TileWorker {
-  static constexpr int L = kLanes<T>;
+  static constexpr int L = kLanes<T>, Z = kZoom<M>;
   using Part = typename PartialSums<T>::Part;
 
  public:
@@ -69,15 +70,17 @@ class TileWorker {
     const Vec<T> lanes = __builtin_convertvector(lane_numbers<T>(), Vec<T>);
     for_each_step(L, [&](Index frame, Index y, Index x, Index count) {
       const IntVec<T> exists = lanes < T(count);
-      across.include(load(flow.at<T>(frame, 0, y, x), flow.stride[3], count) + (lanes + T(x - tile_.left)), exists);
-      down.include(load(flow.at<T>(frame, 1, y, x), flow.stride[3], count) + T(y - tile_.top), exists);
+      const Vec<T> dx = load(flow.at<T>(frame, 0, y, x), flow.stride[3], count);
+      const Vec<T> dy = load(flow.at<T>(frame, 1, y, x), flow.stride[3], count);
+      across.include(T(Z) * (dx + (lanes + T(x - tile_.left))), exists);
+      down.include(T(Z) * (dy + T(y - tile_.top)), exists);
     });
-    const auto [top, height] = down.first_taps();
-    const auto [left, width] = across.first_taps();
+    const auto [top, height] = down.first_taps(Z);
+    const auto [left, width] = across.first_taps(Z);
     const Index cells = height * width;
     if (cells == 0 || cells > kMostCells / args_.image.size[1]) return std::nullopt;
-    if (cells > kCellsPerPixel * flows_ * tile_.height * tile_.width) return std::nullopt;
-    return Box{tile_.top + top, tile_.left + left, height, width};
+    if (cells > kCellsPerPixel * Z * Z * flows_ * tile_.height * tile_.width) return std::nullopt;
+    return Box{Z * tile_.top + top, Z * tile_.left + left, height, width};
   }
 
   template <bool Backward>
@@ -116,7 +119,7 @@ class TileWorker {
 
   const WarpArgs& args_;
   const Index flows_;  // that read each image
-  Window<T> image_, d_image_;
+  Window<T, Z> image_, d_image_;
   Index first_flow_ = 0;
   Box tile_{};
 };
@@ -127,7 +130,8 @@ void run(const WarpArgs& args, int threads) {
   const Index images = args.image.size[0], channels = args.image.size[1], flows = args.flow.size[0] / images;
   const Index height = args.flow.size[2], width = args.flow.size[3];
   // A tile's windows stay in L2. With few flows to share them, a squarer tile copies less margin.
-  const Index tile_height = flows < 4 ? 32 : 16, widest = std::clamp<Index>(16384 / tile_height / channels, 32, 256);
+  const Index tile_height = flows < 4 ? 32 : 16;
+  const Index widest = std::clamp<Index>(16384 / kZoom<M> / tile_height / channels, 32, 256);
   const Index tile_width = round_up(ceil_div(width, ceil_div(width, widest)), kLanes<T>);
   const Index most_parts = std::min(ceil_div(height, tile_height), ceil_div(flows * height * width, kTaskPixels));
   const Index parts = std::min(most_parts, ceil_div(args.d_image ? threads : 4 * threads, images));

@@ -41,7 +41,7 @@ def test_wrong_shape(op, name, shape, expected):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (warp_call(mode="cubic"), "mode must be one of bicubic, catmull_rom, bilinear, nearest, got 'cubic'"),
+        (warp_call(mode="cubic"), "mode must be one of bicubic, catmull_rom, bilinear, nearest, lanczos, got 'cubic'"),
         (basis_conv_call(padding_mode="wrap"), "padding_mode must be one of reflection, border, zeros, got 'wrap'"),
         (basis_conv_call((1, 1, 1, 1), spacing=-1), "spacing must be from 1"),
         (psd_sample_call(size=(3,)), "size must be (h, w)"),

@@ -12,7 +12,7 @@ from turbkern._native import MODES, PADDING_MODES
 from turbkern._scatter import ScatterSum
 from turbkern.reference._indexing import working_dtype
 
-WEIGHT_BOUND = 2  # on the sum of one pixel's tap weights' magnitudes: 1.375 squared, for bicubic
+WEIGHT_BOUND = 4  # on the sum of one pixel's tap weights' magnitudes: 1.97 squared, for lanczos
 
 
 def warp(image: Tensor, flow: Tensor, mode: str = "bicubic", padding_mode: str = "reflection") -> Tensor:
@@ -21,7 +21,8 @@ def warp(image: Tensor, flow: Tensor, mode: str = "bicubic", padding_mode: str =
     Args:
         image: (N, C, Hi, Wi), or (1, C, Hi, Wi) to share one image between all flows.
         flow: (N, 2, H, W), as dx then dy, in pixels.
-        mode: `bicubic` (torch's cubic), `catmull_rom` (a cubic that shifts a ramp exactly), `bilinear` or `nearest`.
+        mode: `bicubic` (torch's cubic), `catmull_rom` (a cubic that shifts a ramp exactly), `bilinear`, `nearest`
+            or `lanczos` (Catmull-Rom on a grid doubled by Lanczos-6, which keeps detail near the Nyquist limit).
         padding_mode: `reflection`, `border` or `zeros`.
 
     Returns:

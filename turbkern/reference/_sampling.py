@@ -3,17 +3,41 @@
 import torch
 from torch import Tensor
 
-from turbkern.reference._indexing import is_inside, source_index, working_dtype
+from turbkern.reference._indexing import is_inside, pad, source_index, working_dtype
 
 CUBIC_SLOPE = {"bicubic": -0.75, "catmull_rom": -0.5}  # Keys' parameter a
 FARTHEST = 2.0**62  # pixels; longer flows saturate, so that an index fits in int64
+LOBES = 6
 
 
-def _taps(pixel: Tensor, shift: Tensor, mode: str) -> list[tuple[Tensor, Tensor]]:
-    """Indices and weights along one axis. The pixel is added as an integer, so it costs the shift no precision."""
+def _locate(pixel: Tensor, shift: Tensor) -> tuple[Tensor, Tensor]:
+    """The floor and fraction of pixel + shift. The pixel is added as an integer, so it costs the shift no precision."""
     shift = shift.clamp(-FARTHEST, FARTHEST)
     whole = shift.detach().floor()
-    index, t = pixel + whole.long(), shift - whole
+    return pixel + whole.long(), shift - whole
+
+
+def _double(image: Tensor, margin: int, padding_mode: str) -> Tensor:
+    """Lanczos interpolation at every half pixel, out to `margin` pixels beyond the image."""
+    distance = torch.arange(2 * LOBES, dtype=image.dtype, device=image.device) - (LOBES - 0.5)
+    weights = torch.sinc(distance) * torch.sinc(distance / LOBES)
+    image = pad(image, margin + LOBES, padding_mode)
+    for _ in range(2):  # the rows, then the columns
+        length = image.shape[-1] - 2 * LOBES
+        half = sum(weight * image[..., i : i + length] for i, weight in enumerate(weights / weights.sum(), 1))
+        image = torch.stack([image[..., LOBES:-LOBES], torch.as_tensor(half)], -1).flatten(-2)[..., :-1].mT
+    return image
+
+
+def _on_doubled_grid(index: Tensor, t: Tensor, size: int, margin: int) -> tuple[Tensor, Tensor]:
+    """The same place in the result of `_double`. A far index is first brought near, so that it can't overflow."""
+    index = index.clamp(-2 * margin, size + 2 * margin) + margin if margin else index % max(2 * size - 2, 1)
+    late = t >= 0.5
+    return 2 * index + late, 2 * t - late.to(t.dtype)
+
+
+def _taps(index: Tensor, t: Tensor, mode: str) -> list[tuple[Tensor, Tensor]]:
+    """Indices and weights along one axis."""
     if mode == "nearest":
         rounds_up = (t > 0.5) | ((t == 0.5) & (index % 2 == 1))
         return [(index + rounds_up, 1 + 0 * t)]
@@ -35,11 +59,17 @@ def warp(image: Tensor, flow: Tensor, mode: str = "bicubic", padding_mode: str =
     dtype = image.dtype
     image, flow = image.to(working_dtype(dtype)), flow.to(working_dtype(dtype))
     count, _, height, width = flow.shape
-    _, channels, image_height, image_width = image.shape
     nowhere = (~flow.isfinite() if padding_mode == "reflection" else flow.isnan()).any(dim=1, keepdim=True)
     dx, dy = flow.masked_fill(nowhere, 0).split(1, dim=1)  # (N, 1, H, W)
-    rows = _taps(torch.arange(height, device=flow.device)[:, None], dy, mode)
-    columns = _taps(torch.arange(width, device=flow.device), dx, mode)
+    down = _locate(torch.arange(height, device=flow.device)[:, None], dy)
+    across = _locate(torch.arange(width, device=flow.device), dx)
+    if mode == "lanczos":
+        margin = 0 if padding_mode == "reflection" else LOBES  # beyond it, the doubled image pads as the image does
+        down = _on_doubled_grid(*down, image.shape[2], margin)
+        across = _on_doubled_grid(*across, image.shape[3], margin)
+        image, mode = _double(image, margin, padding_mode) if flow.numel() else image, "catmull_rom"
+    _, channels, image_height, image_width = image.shape
+    rows, columns = _taps(*down, mode), _taps(*across, mode)
     pixels = image.flatten(2).expand(count, -1, -1)
     out = image.new_zeros(count, channels, height, width)
     for y, weight_y in rows:

@@ -11,7 +11,8 @@ namespace turbkern::TK_ISA {
 
 template <Mode M, class T>
 class Block {
-  static constexpr int L = kLanes<T>, N = Kernel<M>::taps;
+  static constexpr Mode kOnGrid = M == Mode::lanczos ? Mode::catmull_rom : M;  // The window does the rest.
+  static constexpr int L = kLanes<T>, N = Kernel<kOnGrid>::taps, Z = kZoom<M>;
   static constexpr int kParts = (4 * N + L - 1) / L;  // vectors in a patch's N columns
   using V = Vec<T>;
   using I = IntVec<T>;
@@ -19,20 +20,20 @@ class Block {
 
  public:
   // The box must hold every pixel's first tap.
-  TK_INLINE Block(const WarpArgs& args, const Window<T>& window, Box box, Index frame, Index y, Index x, Index count)
+  TK_INLINE Block(const WarpArgs& args, const Window<T, Z>& window, Box box, Index frame, Index y, Index x, Index count)
       : args_(args),
         frame_(frame),
         y_(y),
         x_(x),
         count_(count),
-        rows_(read(args.flow, 1), I{}, y, box.top),
-        columns_(read(args.flow, 0), lane_numbers<T>(), x, box.left) {
+        rows_(T(Z) * read(args.flow, 1), I{}, Z * y, box.top),
+        columns_(T(Z) * read(args.flow, 0), Z * lane_numbers<T>(), Z * x, box.left) {
     const I exists = lane_numbers<T>() < Int<T>(std::min<Index>(count, L));
     store(offsets_, window.offsets(rows_.first & exists, columns_.first & exists));
     asm("" : "+m"(offsets_));  // Loading a lane is cheaper than extracting it.
   }
 
-  TK_INLINE void write_output(const Window<T>& image) const {
+  TK_INLINE void write_output(const Window<T, Z>& image) const {
     const T* cells = image.cells();
     for (Index c = 0; c < args_.image.size[1]; ++c, cells += image.channel_stride()) {
       Patches patches;
@@ -43,18 +44,20 @@ class Block {
     }
   }
 
-  TK_INLINE void write_flow_gradient(const Window<T>& image) const {
+  TK_INLINE void write_flow_gradient(const Window<T, Z>& image) const {
     Patches patches = {};
     for_each_channel(image, [&](const T* cells, const T* grad) __attribute__((always_inline)) {
       for_each_part([&](int index, int lane, Index offset) { patches[index] += grad[lane] * load(cells + offset); });
     });
     V values[N][N];
     to_taps(patches, values);
-    store(args_.d_flow.at<T>(frame_, 0, y_, x_), interpolate(values, rows_.taps.weight, columns_.taps.slope), count_);
-    store(args_.d_flow.at<T>(frame_, 1, y_, x_), interpolate(values, rows_.taps.slope, columns_.taps.weight), count_);
+    const V along_x = interpolate(values, rows_.taps.weight, columns_.taps.slope);
+    const V along_y = interpolate(values, rows_.taps.slope, columns_.taps.weight);
+    store(args_.d_flow.at<T>(frame_, 0, y_, x_), T(Z) * along_x, count_);
+    store(args_.d_flow.at<T>(frame_, 1, y_, x_), T(Z) * along_y, count_);
   }
 
-  TK_INLINE void spread(const Window<T>& d_image) const {
+  TK_INLINE void spread(const Window<T, Z>& d_image) const {
     Patches weights = {};
     TK_UNROLL
     for (int tap = 0; tap < N * N; ++tap) {
@@ -72,15 +75,15 @@ class Block {
   // Where the first taps are, counted from `origin`.
   struct Axis {
     I first;
-    Taps<M, T, V> taps;
+    Taps<kOnGrid, T, V> taps;
 
     TK_INLINE Axis(V shift, I lanes, Index pixel, Index origin) : taps(V{}) {
       I whole = __builtin_convertvector(shift, I);
       whole = __builtin_convertvector(whole, V) > shift ? whole - 1 : whole;
       const V t = shift - __builtin_convertvector(whole, V);
       const Int<T> odd = pixel & 1;  // All that `nearest` needs of the pixel, whose number may not fit a lane.
-      first = first_tap<M, T>(lanes + odd + whole, t) + Int<T>(pixel - odd - origin);
-      taps = Taps<M, T, V>(t);
+      first = first_tap<kOnGrid, T>(lanes + odd + whole, t) + Int<T>(pixel - odd - origin);
+      taps = Taps<kOnGrid, T, V>(t);
     }
   };
 
@@ -102,7 +105,7 @@ class Block {
 
   // Calls body(the channel's cells, each lane's gradient).
   template <class Body>
-  TK_INLINE void for_each_channel(const Window<T>& window, Body&& body) const {
+  TK_INLINE void for_each_channel(const Window<T, Z>& window, Body&& body) const {
     const Index channels = args_.image.size[1], stride = window.channel_stride();
     T* cells = window.cells();
     for (Index c = 0; c < channels; ++c, cells += stride) {

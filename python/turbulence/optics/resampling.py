@@ -1,24 +1,9 @@
 """Moving a picture by fractions of a pixel without softening it."""
 
-import functools
-
 import torch
 from torch import Tensor
 
 from turbkern import warp
-
-_LOBES = 6
-
-
-@functools.lru_cache(16)
-def _doubling(length: int, device: torch.device) -> Tensor:
-    """Lanczos interpolation at every half pixel, mirrored at the ends: (2 length - 1, length)."""
-    taps = torch.arange(-_LOBES, length + _LOBES)
-    distance = torch.arange(2 * length - 1)[:, None] / 2 - taps
-    weights = torch.sinc(distance) * torch.sinc(distance / _LOBES) * (distance.abs() < _LOBES)
-    period = max(2 * length - 2, 1)
-    matrix = torch.zeros(2 * length - 1, length).index_add_(1, torch.minimum(taps % period, -taps % period), weights)
-    return (matrix / matrix.sum(1, keepdim=True)).to(device)
 
 
 def pixel_grid(flow: Tensor) -> Tensor:
@@ -32,8 +17,7 @@ def displace(pictures: Tensor, flow: Tensor) -> Tensor:
 
     A cubic alone loses a third of the contrast at 0.35 cycles per pixel, between pixels. On a doubled grid it doesn't.
     """
-    rows, columns = (_doubling(length, pictures.device).to(pictures.dtype) for length in pictures.shape[-2:])
-    return warp(rows @ (pictures @ columns.T), torch.add(pixel_grid(flow), flow, alpha=2), mode="catmull_rom")
+    return warp(pictures, flow, mode="lanczos")
 
 
 def clearance(flow: Tensor) -> Tensor:
