@@ -40,3 +40,37 @@ class Stages:
             torch.cuda.synchronize(self._device)
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
         advance(1)
+
+
+class Tally:
+    """The account of a job whose pieces differ in size, and may have been done elsewhere."""
+
+    def __init__(self, progress: Progress | None, device: torch.device) -> None:
+        self.seconds: dict[str, float] = {}
+        self._progress, self._device = progress, device
+        self._done = self._end = self._rate = 0.0
+
+    def begin(self, name: str, share: float, cost: float) -> None:
+        """End the last part, and begin one that is this `share` of the job, and whose stages add up to `cost`."""
+        self._done, self._end, self._rate = self._end, min(self._end + share, 1), share / (cost or 1)
+        self._tell(name)
+
+    def stages(self, costs: Mapping[str, float]) -> Stages:
+        """For one piece of the current part."""
+        start, span = self._done, sum(costs.values()) * self._rate
+
+        def progress(name: str, share: float) -> None:
+            self._done = max(self._done, min(start + share * span, self._end))
+            self._tell(name)
+
+        stages = Stages(costs, 1, progress, self._device)
+        stages.seconds = self.seconds
+        return stages
+
+    def finish(self, name: str) -> None:
+        self._done = 1
+        self._tell(name)
+
+    def _tell(self, name: str) -> None:
+        if self._progress:
+            self._progress(name, round(self._done, 9))

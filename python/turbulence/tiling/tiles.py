@@ -27,6 +27,20 @@ class Tile:
     def of(self, pictures: Tensor) -> Tensor:
         return pictures[..., self.rows, self.columns]
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.rows.stop - self.rows.start, self.columns.stop - self.columns.start
+
+    def parts(self, settings: TileSettings) -> list["Tile"]:
+        """This tile split further, in the whole picture's coordinates."""
+
+        def moved(part: slice, whole: slice) -> slice:
+            return slice(whole.start + part.start, whole.start + part.stop)
+
+        return [
+            Tile(moved(one.rows, self.rows), moved(one.columns, self.columns)) for one in split(self.size, settings)
+        ]
+
 
 def spans(length: int, size: int, overlap: int) -> list[slice]:
     """The fewest overlapping spans of one length, give or take one, that cover `length`.

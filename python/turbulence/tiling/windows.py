@@ -1,8 +1,7 @@
 """Overlapping runs of frames, and the joins between their results."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from turbulence.fitting.registration import RegistrationSettings, register
 from turbulence.optics.resampling import displace
 from turbulence.tiling.tiles import TileSettings, split, stitch
 
-# Filters and resampling are matrix products, whose cost for a pixel grows with the picture's side.
+# Registration's filters are matrix products, whose cost for a pixel grows with the picture's side.
 _BLOCKS = TileSettings(size=288, overlap=40)
 _SPACING = 4  # pixels between the nodes of the warp that is carried on
 _SMALLEST_FLOW = 32  # OpenCV's flow refuses small pictures
@@ -53,7 +52,7 @@ def join(tail: Tensor, window: Tensor, joined: int, settings: WindowSettings, de
         before = small
         if index < shared:
             earlier = tail[index].to(device)
-            gap = _in_blocks(partial(_gap, settings=settings.registration), earlier, frame)
+            gap = _gap(earlier, frame, settings.registration)
             carried = carried.lerp(smooth(nodes.collect(gap) / area, 1), 1 / (index + 1))
             share = (index + 1) / (shared + 1)
             flow = gap.lerp(nodes.spread(carried), share)
@@ -63,19 +62,15 @@ def join(tail: Tensor, window: Tensor, joined: int, settings: WindowSettings, de
             yield _displaced(frame, nodes.spread(left * carried))
 
 
-def _in_blocks(function: Callable[..., Tensor], *pictures: Tensor) -> Tensor:
-    blocks = split(pictures[0].shape[-2:], _BLOCKS)
-    return stitch(blocks, (function(*map(block.of, pictures)) for block in blocks), _BLOCKS)
-
-
 def _displaced(picture: Tensor, flow: Tensor) -> Tensor:
-    return _in_blocks(lambda picture, flow: displace(picture[None], flow[None])[0], picture, flow)
+    return displace(picture[None], flow[None])[0]
 
 
 def _gap(fixed: Tensor, moving: Tensor, settings: RegistrationSettings) -> Tensor:
     """The small flow (2, H, W) that lays one (C, H, W) picture on another."""
-    flows, nodes = register(torch.stack([fixed, moving]), settings)
-    return nodes.spread(flows[1] - flows[0])
+    pair, blocks = torch.stack([fixed, moving]), split(fixed.shape[-2:], _BLOCKS)
+    registered = (register(block.of(pair), settings) for block in blocks)
+    return stitch(blocks, (nodes.spread(flows[1] - flows[0]) for flows, nodes in registered), _BLOCKS)
 
 
 def _motion(now: Tensor, before: Tensor) -> Tensor:

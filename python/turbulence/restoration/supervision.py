@@ -1,0 +1,61 @@
+"""Another restorer's frames, to take the place of the raw ones."""
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import replace
+
+from turbulence.errors import InputError
+from turbulence.media.clip import Region
+from turbulence.pixels import Kind, Pictures, as_float
+from turbulence.survey.footage import Footage
+
+Supervision = Pictures | Iterable[Pictures] | Callable[[Pictures], Pictures]
+
+
+def supervising_footage(
+    supervision: Supervision, source: Pictures | Iterable[Pictures], frames: slice, roi: Region | None
+) -> tuple[Footage, range, Kind]:
+    """The supervision of the chosen frames and region, those frames' numbers, and the kind of picture to give back.
+
+    Its length and its size may each be that of the whole source, or of the choice.
+    """
+    raw = Footage(source, frames, roi)
+    chosen = _shape(raw)
+    if callable(supervision):
+        supervision = _called(supervision, raw, chosen)
+    footage = Footage(supervision, slice(None), None)
+    found = _shape(footage)
+    if found[:3] != chosen[:3]:
+        whole = chosen
+        if isinstance(source, Sized):
+            whole = (len(source), *_shape(Footage(source, frames, None))[1:])
+        if found[0] not in (chosen[0], whole[0]) or found[1:3] not in (chosen[1:3], whole[1:3]):
+            part = f", of which {_describe(chosen)} are chosen" if chosen != whole else ""
+            raise InputError(f"the supervision is {_describe(found)}, but the input is {_describe(whole)}{part}")
+        footage = Footage(
+            supervision if isinstance(supervision, Sized) else footage.read(range(len(footage))),
+            slice(None) if found[0] == chosen[0] else frames,
+            None if found[1:3] == chosen[1:3] else roi,
+        )
+    return footage, raw.indices, raw.kind if found[3] == chosen[3] else replace(raw.kind, channel_axis=found[3] == 3)
+
+
+def _called(restorer: Callable[[Pictures], Pictures], raw: Footage, shape: tuple[int, ...]) -> Iterator[Pictures]:
+    """A restorer may be slow, so a wrong size is refused at its first frame."""
+    for index, frame in enumerate(raw.read(range(len(raw)))):
+        restored = restorer(raw.kind.export(as_float(frame)))
+        if index == 0 and (found := _shape(Footage([restored], slice(None), None)))[1:3] != shape[1:3]:
+            raise InputError(
+                f"the supervision gives frames of {found[2]} x {found[1]}, but the input is {_describe(shape)}"
+            )
+        yield restored
+
+
+def _shape(footage: Footage) -> tuple[int, ...]:
+    """Frames, height, width and channels."""
+    intact = (frame for frame in footage.salvage(range(len(footage))) if frame is not None)
+    channels, height, width = getattr(next(intact, None), "shape", (0, 0, 0))
+    return len(footage), height, width, channels
+
+
+def _describe(shape: tuple[int, ...]) -> str:
+    return f"{shape[0]} frames of {shape[2]} x {shape[1]}"
