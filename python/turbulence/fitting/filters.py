@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from turbkern import node_count
+from turbulence.fitting.bands import Band
 
 
 def luma(pictures: Tensor) -> Tensor:
@@ -33,18 +34,18 @@ def differences_adjoint(steps: Tensor) -> Tensor:
     return along_x.roll(1, -1) - along_x + along_y.roll(1, -2) - along_y
 
 
-@functools.lru_cache(64)
-def _gaussian_matrix(length: int, sigma: float, stride: int, device: torch.device) -> Tensor:
-    centres = torch.arange(math.ceil(length / stride), device=device) * stride
-    distance = (torch.arange(length, device=device) - centres[:, None]) / sigma
+@functools.lru_cache(128)
+def _gaussian(length: int, sigma: float, stride: int, device: torch.device) -> Band:
+    centres = torch.arange(math.ceil(length / stride)) * stride
+    distance = (torch.arange(length) - centres[:, None]) / sigma
     weights = torch.exp(-(distance**2) / 2) * (distance.abs() < 4)
-    return weights / weights.sum(1, keepdim=True)
+    return Band(weights / weights.sum(1, keepdim=True), device)
 
 
 def smooth(pictures: Tensor, sigma: float, stride: int = 1) -> Tensor:
     """A Gaussian mean around every `stride`-th pixel, of the pixels that exist."""
-    rows, columns = (_gaussian_matrix(length, sigma, stride, pictures.device) for length in pictures.shape[-2:])
-    return rows @ pictures @ columns.T
+    rows, columns = (_gaussian(length, sigma, stride, pictures.device) for length in pictures.shape[-2:])
+    return columns.across(rows.down(pictures))
 
 
 def squared_slope(pictures: Tensor, sigma: float) -> Tensor:
@@ -52,26 +53,36 @@ def squared_slope(pictures: Tensor, sigma: float) -> Tensor:
     return slopes(smooth(pictures, sigma)).square().sum(-3)
 
 
+@functools.lru_cache(64)
+def _hats(length: int, count: int, spacing: int, device: torch.device) -> tuple[Band, Band, Band]:
+    """Along one axis: from nodes to pixels, its transpose, and that as a mean."""
+    hats = (1 - (torch.arange(length)[:, None] / spacing - torch.arange(count)).abs()).clamp(min=0)
+    return Band(hats, device), Band(hats.T, device), Band((hats / hats.sum(0)).T, device)
+
+
 class Nodes:
     """A grid with a node on every `spacing`-th pixel; a field is bilinear between its nodes."""
 
     def __init__(self, size: Sequence[int], spacing: int, device: torch.device) -> None:
-        self.spacing = spacing
-        self.shape = node_count(size, spacing)
-        self._rows, self._columns = (
-            (
-                1 - (torch.arange(length, device=device)[:, None] / spacing - torch.arange(count, device=device)).abs()
-            ).clamp(min=0)
-            for length, count in zip(size, self.shape, strict=True)
-        )
+        self.size, self.spacing, self.shape = tuple(size), spacing, node_count(size, spacing)
+
+    def _bands(self, which: int, device: torch.device) -> list[Band]:
+        return [_hats(*axis, self.spacing, device)[which] for axis in zip(self.size, self.shape, strict=True)]
 
     def spread(self, field: Tensor) -> Tensor:
         """(..., h, w) at the nodes -> (..., H, W) at the pixels."""
-        return self._rows @ (field @ self._columns.T)
+        rows, columns = self._bands(0, field.device)
+        return rows.down(columns.across(field))
 
     def collect(self, pictures: Tensor) -> Tensor:
         """The transpose of `spread`: each node's weighted sum of the pixels around it."""
-        return self._rows.T @ (pictures @ self._columns)
+        rows, columns = self._bands(1, pictures.device)
+        return columns.across(rows.down(pictures))
+
+    def mean(self, pictures: Tensor) -> Tensor:
+        """Each node's weighted mean of the pixels around it."""
+        rows, columns = self._bands(2, pictures.device)
+        return columns.across(rows.down(pictures))
 
 
 def conjugate_gradients(
