@@ -2,9 +2,11 @@ import os
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
-from turbulence.media import open_clip
+from turbulence.errors import InputError
+from turbulence.media import open_clip, split_inputs
 
 
 def save(path, level=0, shape=(6, 8), dtype=np.uint8):
@@ -89,5 +91,36 @@ def test_several_clips_are_not_joined(five, refusal):
 
 
 def test_too_many_frames(five, refusal, monkeypatch):
-    monkeypatch.setattr("turbulence.media.clip.MAX_FRAMES", 4)
+    monkeypatch.setattr("turbulence.media.formats.MAX_FRAMES", 4)
     assert "more than 4 frames" in refusal(five)
+
+
+def test_damaged_files_can_be_passed_over(five, refusal):
+    (five / "0.png").write_bytes(b"")
+    (five / "3.png").write_bytes((five / "3.png").read_bytes()[:50])
+    clip = open_clip(five)
+    assert [frame is None for frame in clip.salvage(slice(None))] == [True, False, False, True, False]
+    assert levels([clip.first()]) == [1]
+    assert "0.png is empty" in refusal(five)
+    with pytest.raises(InputError, match=r"3\.png is truncated"):
+        clip.first(slice(3, 4))
+
+
+def test_data_set_is_split_into_clips(five, monkeypatch):
+    monkeypatch.chdir(five)
+    (five / "take.2").mkdir()
+    for name in ("b.MP4", "._b.MP4", "c.ser", "broken.fits", "notes.txt", "Thumbs.db"):
+        (five / name).touch()
+    tifffile.imwrite("stack.tif", np.zeros((2, 8, 8), np.uint8))
+    save(five / "5.tif")
+    names = "b.MP4 ._b.MP4 1.png take.2/ stack.tif 5.tif notes.txt c.ser Thumbs.db b.MP4 broken.fits gone.mov ."
+    assert [(each.stem, *map(str, each.paths)) for each in split_inputs(names.split())] == [
+        ("b", "b.MP4"),
+        (five.name, "1.png", "5.tif"),
+        ("take.2", "take.2"),
+        ("stack", "stack.tif"),
+        ("c", "c.ser"),
+        ("broken", "broken.fits"),
+        ("gone", "gone.mov"),
+        (five.name, "."),
+    ]

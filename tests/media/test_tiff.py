@@ -73,7 +73,7 @@ def test_what_is_no_frame_is_refused(path, noise, refusal):
     tifffile.imwrite(path, np.full((6, 7), np.nan, np.float32))
     assert "NaN" in refusal(path)
     tifffile.imwrite(path, noise(5, 6, 7))
-    assert f"{path} has 5 pages" in refusal(path.parent)
+    assert f"{path} has 5 frames" in refusal(path.parent)
 
 
 def test_huge_header_is_refused(path, noise, refusal):
@@ -81,3 +81,16 @@ def test_huge_header_is_refused(path, noise, refusal):
     with tifffile.TiffFile(path, mode="r+") as tiff:
         tiff.pages.first.tags["ImageWidth"].overwrite(10**9)
     assert f"{path} is 1000000000 x 6; the limit is" in refusal(path)
+
+
+def test_grey_palette_gives_grey(path, noise):
+    frame = noise(6, 7)
+    tifffile.imwrite(path, frame, colormap=np.tile(np.arange(256, dtype=np.uint16) << 8, (3, 1)))
+    assert_array_equal(read_still(path), frame, strict=True)
+
+
+def test_channels_on_pages_of_their_own_are_not_taken_for_frames(path, noise, refusal):
+    tifffile.imwrite(path, noise(5, 2, 8, 8), imagej=True, metadata={"axes": "TCYX"})
+    assert "a page for each channel" in refusal(path)
+    tifffile.imwrite(path, noise(5, 8, 8), imagej=True)
+    assert len(open_clip(path)) == 5

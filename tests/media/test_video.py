@@ -1,4 +1,3 @@
-import contextlib
 import io
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import pytest
 from av.video.reformatter import ColorRange
 from numpy.testing import assert_allclose, assert_array_equal
 
-from turbulence.errors import InputError
 from turbulence.media import open_clip
 from turbulence.media.headers import promised_length
 
@@ -63,7 +61,8 @@ def test_ten_bits_go_to_full_scale(tmp_path):
 def test_colour_tags_are_obeyed(tmp_path, stored, dtype, color_range, matrix, kr, kb):
     red, green, blue = 0.8, 0.35, 0.1
     luma = kr * red + (1 - kr - kb) * green + kb * blue
-    black, luma_span, chroma_span = (16, 219, 224) if color_range == ColorRange.MPEG else (0, 255, 255)
+    top = 255 if dtype == np.uint8 else 1023 / 4
+    black, luma_span, chroma_span = (16, 219, 224) if color_range == ColorRange.MPEG else (0, top, top)
     planes = np.empty((24, 16))
     planes[:16] = black + luma_span * luma
     planes[16:20] = 128 + chroma_span * (blue - luma) / (2 - 2 * kb)
@@ -71,7 +70,9 @@ def test_colour_tags_are_obeyed(tmp_path, stored, dtype, color_range, matrix, kr
     planes = np.rint(planes * (1 if dtype == np.uint8 else 4)).astype(dtype)
     (frame,) = open_clip(encode(tmp_path / "a.mkv", [planes], stored, colorspace=matrix, color_range=color_range))
     assert frame.dtype == dtype
-    assert_allclose(frame[8, 8] / np.iinfo(dtype).max, (red, green, blue), atol=1.5 / 255)
+    assert_allclose(
+        frame[8, 8] / np.iinfo(dtype).max, (red, green, blue), atol=1.5 / 255 if dtype == np.uint8 else 1.5 / 1023
+    )
 
 
 def test_limited_range_grey_is_expanded(tmp_path):
@@ -144,17 +145,10 @@ def test_playlists_and_protocols_are_not_followed(tmp_path, noise, refusal, monk
     assert_array_equal(list(open_clip("concat:a.mkv")), frames[1])
 
 
-@pytest.mark.parametrize("name", ["a.mkv", "a.avi"])
-def test_mutated_headers_give_frames_or_a_refusal(tmp_path, noise, capfd, name):
-    path = encode(tmp_path / name, noise(2, 16, 16), "gray")
-    whole = np.fromfile(path, np.uint8)
-    for _ in range(200):
-        mutated = whole.copy()
-        mutated[noise(2)] = noise(2)
-        mutated.tofile(path)
-        with contextlib.suppress(InputError):
-            assert list(open_clip(path))
-    assert capfd.readouterr() == ("", "")
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "ffv1"), ("a.avi", "ffv1"), ("a.mp4", "libx264")])
+def test_mutated_files_give_frames_or_a_refusal(tmp_path, film, scene, mutations, name, codec):
+    path = film(tmp_path / name, scene(4, 16, 16), codec)
+    mutations(path, path.stat().st_size, 100)
 
 
 @pytest.mark.parametrize(

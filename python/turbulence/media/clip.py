@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from turbulence.errors import InputError
-from turbulence.media.formats import MAX_FRAMES
+from turbulence.media.formats import check_count
 from turbulence.media.playback import Playback
 from turbulence.media.reading import Damaged
+from turbulence.media.samples import Samples
 
 Region = tuple[int, int, int, int]  # x, y, width, height
 
@@ -32,8 +33,7 @@ class Clip(ABC):
     """
 
     def __init__(self, files: list[Path], count: int, cut_short: bool = False) -> None:
-        if count > MAX_FRAMES:
-            raise InputError(f"{files[0]} begins a clip of more than {MAX_FRAMES:,} frames, the limit. Split it.")
+        check_count(files[0], count)
         self.files = files
         self._count = count
         self._cut_short = cut_short
@@ -63,6 +63,15 @@ class Clip(ABC):
         intact = next((frame for frame in self.salvage(frames, roi) if frame is not None), None)
         return next(self.select(frames, roi)) if intact is None else intact
 
+    def only(self) -> Samples:
+        """The stored frame of a clip of one, for a clip of such files to develop."""
+        if self._cut_short:
+            raise Damaged(f"{self.files[0]} is truncated.")
+        (stored,) = self._decode([0])
+        if isinstance(stored, Damaged):
+            raise stored
+        return stored
+
     def playback(self, frames: slice) -> Playback:
         """How the chosen frames are shown."""
         return Playback()
@@ -76,12 +85,8 @@ class Clip(ABC):
         return None
 
     @abstractmethod
-    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
-        """The stored frames at these rising indices. Each may be a view of a mapped file, of any type of number."""
-
-    def _develop(self, stored: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
-        """This part of a stored frame, as a frame."""
-        return np.ascontiguousarray(stored[rows, columns])
+    def _decode(self, indices: Sequence[int]) -> Iterator[Samples | Damaged]:
+        """The stored frames at these rising indices."""
 
     def _indices(self, frames: slice) -> range:
         if frames.step is not None and frames.step < 1:
@@ -100,16 +105,18 @@ class Clip(ABC):
             if isinstance(stored, Damaged):
                 yield stored
                 continue
-            found = describe(stored)
+            found = describe(stored.blank())
             expected = expected or found
             if found != expected:
                 raise InputError(
                     f"{self.name(index)} is {found}, but the frames before it are {expected}. "
                     "Take the odd frames out, or avoid them with --frames."
                 )
-            frame = self._develop(stored, *_window(stored, roi))
-            is_finite = frame.dtype.kind != "f" or np.isfinite(frame).all()
-            yield frame if is_finite else Damaged(f"{self.name(index)} has pixels that are NaN or infinite.")
+            try:
+                frame: np.ndarray | Damaged = stored.develop(*_window(stored.array, roi))
+            except Damaged as fault:
+                frame = Damaged(f"{self.name(index)} {fault}.")
+            yield frame
 
 
 def _intact(frame: np.ndarray | Damaged) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from turbulence.errors import InputError, require_within
 from turbulence.media.playback import BT709, RGB, UNSPECIFIED, Colour
+from turbulence.media.yuv import LUMA_WEIGHTS
 
 if TYPE_CHECKING:
     from av import Codec
@@ -43,8 +44,6 @@ _CRF = {
 _OPTIONS = {
     "libx265": {"x265-params": "log-level=none"},
     "libvpx-vp9": {"cpu-used": "4", "row-mt": "1"},
-    "prores_ks": {"profile": "hq"},
-    "prores": {"profile": "3"},
     "ffv1": {"level": "3", "g": "1"},  # checksums, and every frame a key frame
 }
 # The MPEG family's default is 200 kbit/s, whatever the size.
@@ -55,6 +54,8 @@ _EVEN_SIZES_ONLY = ("libx264", "libx265")  # where chroma is subsampled
 _GREY = ("gray",), ("gray16le", "gray16be")
 _RGB = ("bgr0", "gbrp", "bgr24", "rgb24"), ("gbrp16le", "rgb48be", "rgb48le")
 _YUV = ("yuv420p", "yuv422p", "yuv444p"), ("yuv420p10le", "yuv422p10le", "yuv444p10le")
+# These encoders take further formats, which files don't record rightly.
+_SAFE_FORMATS = {"rawvideo": ["gray", "bgr24"], "magicyuv": ["gbrp"], "mjpeg": ["yuvj444p"]}
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,13 @@ def choose_encoder(path: Path, frame: np.ndarray, colour: Colour, name: str | No
         if odd and name == "libx264" and container is _MP4:
             name = "libvpx-vp9"  # H.264 has odd sizes only in 4:4:4, which few browsers play
     codec = _find(name)
-    pixel_format = _pixel_format(codec, frame.ndim == 2, deep, full_chroma=odd and codec.name in _EVEN_SIZES_ONLY)
-    return Encoder(codec.name, pixel_format, _options(codec.name, crf), _tags(colour, codec.name, pixel_format))
+    # ProRes 4:2:2 loses the last column's colour at odd widths.
+    full_chroma = frame.shape[1] % 2 > 0 if codec.name.startswith("prores") else odd and codec.name in _EVEN_SIZES_ONLY
+    pixel_format = _pixel_format(codec, frame.ndim == 2, deep, full_chroma)
+    options = _options(codec.name, crf) | {"chroma_sample_location": "left"}
+    if codec.name.startswith("prores"):
+        options["profile"] = "4" if full_chroma else "3"  # 4444, or 422 HQ
+    return Encoder(codec.name, pixel_format, options, _tags(colour, codec.name, pixel_format))
 
 
 def _find(name: str) -> "Codec":
@@ -100,14 +106,12 @@ def _find(name: str) -> "Codec":
 
 def _pixel_format(codec: "Codec", grey: bool, deep: bool, full_chroma: bool) -> str:
     """Lossless codecs get the frames as they are. The others get YUV, which players expect of them."""
-    families = [_YUV, _RGB]
+    families: list[tuple[tuple[str, ...], ...]] = [_YUV, _RGB]
     if (codec.lossless and not codec.lossy) or codec.name in ("ffv1", "rawvideo"):
         families = [_GREY, _RGB, _YUV] if grey else [_RGB, _YUV]
-    wanted = [name for family in families for depth in (deep, not deep) for name in family[deep and depth]]
-    wanted += _YUV[1]
-    if codec.name == "mjpeg":
-        wanted = ["yuvj444p"]
-    offered = [each.name for each in codec.video_formats or ()] or wanted
+    wanted = [name for depth in (deep, not deep) for family in families for name in family[depth]]
+    wanted.append("yuvj444p")
+    offered = _SAFE_FORMATS.get(codec.name) or [each.name for each in codec.video_formats or ()]
     for name in wanted:
         if name in offered and (not full_chroma or "444" in name):
             return name
@@ -131,7 +135,7 @@ def _tags(colour: Colour, codec: str, pixel_format: str) -> Colour:
         return replace(colour, matrix=RGB, full_range=True)
     if codec == "mjpeg":  # JPEG is full-range BT.601, and has no tag to say otherwise
         return replace(colour, matrix=UNSPECIFIED, full_range=True)
-    if colour.matrix == RGB:
+    if colour.matrix not in LUMA_WEIGHTS:
         primaries, transfer = (BT709 if tag == UNSPECIFIED else tag for tag in (colour.primaries, colour.transfer))
         colour = Colour(primaries, transfer, BT709)
     if codec in _CRF:

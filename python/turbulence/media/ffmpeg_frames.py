@@ -8,9 +8,11 @@ import numpy as np
 from turbulence.media.formats import MAX_PIXELS
 from turbulence.media.playback import RGB, UNSPECIFIED, Colour
 from turbulence.media.reading import orient
+from turbulence.media.yuv import LUMA_WEIGHTS, to_planes, to_rgb
 
 if TYPE_CHECKING:
     from av import VideoFrame
+    from av.video.plane import VideoPlane
 
 # Bounds the decoder's own allocations, should a frame be larger than the file's header says.
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
@@ -28,6 +30,9 @@ def to_array(frame: "VideoFrame") -> np.ndarray:
         array = frame.to_ndarray(format="gray16le" if deep else "gray")
         if frame.color_range == ColorRange.MPEG:
             array = _expand_range(array)
+    elif deep and (colour := colour_of(frame)).matrix in LUMA_WEIGHTS:
+        planes = frame.reformat(format="yuv444p16le", interpolation=_careful()).planes
+        array = to_rgb([_view(plane, "<u2") for plane in planes], colour.matrix, colour.full_range, max(bits))
     else:
         array = frame.to_ndarray(
             format="rgb48le" if deep else "rgb24", dst_color_range=ColorRange.JPEG, interpolation=_careful()
@@ -40,38 +45,25 @@ def from_array(array: np.ndarray, pixel_format: str, colour: Colour) -> "VideoFr
     from av import VideoFrame
     from av.video.reformatter import ColorRange
 
-    if array.ndim == 2 and not pixel_format.startswith("gray"):
-        array = np.dstack([array] * 3)
-    given = (("gray", "gray16le"), ("rgb24", "rgb48le"))[array.ndim - 2][array.itemsize - 1]
-    frame = VideoFrame.from_ndarray(np.ascontiguousarray(array), given)
     if pixel_format.startswith("yuv"):
-        frame.colorspace = colour.matrix  # the converted frame inherits it
-    frame = frame.reformat(
-        format=pixel_format,
-        src_color_range=ColorRange.JPEG,
-        dst_color_range=ColorRange.JPEG if colour.full_range else ColorRange.MPEG,
-        interpolation=_careful(),
-    )
+        frame = VideoFrame(array.shape[1], array.shape[0], pixel_format)
+        bits, sampling = frame.format.components[0].bits, pixel_format.lstrip("yuvj")[:3]
+        planes = to_planes(array, colour.matrix, colour.full_range, bits, sampling)
+        for plane, samples in zip(frame.planes, planes, strict=True):
+            _view(plane, samples.dtype.str)[:] = samples
+    else:
+        if array.ndim == 2 and not pixel_format.startswith("gray"):
+            array = np.dstack([array] * 3)
+        given = (("gray", "gray16le"), ("rgb24", "rgb48le"))[array.ndim - 2][array.itemsize - 1]
+        frame = VideoFrame.from_ndarray(np.ascontiguousarray(array), given).reformat(format=pixel_format)
     frame.color_primaries, frame.color_trc = colour.primaries, colour.transfer
+    frame.colorspace = UNSPECIFIED if pixel_format.startswith("gray") else colour.matrix
+    frame.color_range = ColorRange.JPEG if colour.full_range else ColorRange.MPEG
     return frame
 
 
-def deinterlace(before: "VideoFrame | None", frame: "VideoFrame", after: "VideoFrame | None") -> "VideoFrame":
-    """The frame at the time of its first field. The other field's lines are kept only where nothing moves."""
-    import av
-
-    graph = av.filter.Graph()
-    shape = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1:pixel_aspect=1"
-    graph.link_nodes(
-        graph.add("buffer", f"{shape}:colorspace={frame.colorspace}:range={frame.color_range}"),
-        graph.add("bwdif", "mode=send_frame"),
-        graph.add("buffersink"),
-    ).configure()
-    # With one neighbour missing, the other stands for both: a frame beside itself would seem not to move.
-    for each in (before or after or frame, frame, after or before or frame):
-        graph.vpush(each)
-    graph.vpull()
-    return graph.vpull()
+def _view(plane: "VideoPlane", dtype: str) -> np.ndarray:
+    return np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)[:, : plane.width]
 
 
 def colour_of(frame: "VideoFrame") -> Colour:
@@ -89,7 +81,7 @@ def _careful() -> int:
     """The converter's default repeats chroma samples and rounds down, which darkens the picture by about one level."""
     from av.video.reformatter import Interpolation as Flags
 
-    return Flags.BICUBIC | Flags.FULL_CHR_H_INT | Flags.FULL_CHR_H_INP | Flags.ACCURATE_RND
+    return Flags.BICUBIC | Flags.FULL_CHR_H_INT | Flags.ACCURATE_RND
 
 
 def _look_up_palette(frame: "VideoFrame") -> np.ndarray:

@@ -7,6 +7,8 @@ from turbulence.errors import InputError
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp"}
+FITS_SUFFIXES = frozenset({".fits", ".fit", ".fts", ".fz"})
+FRAME_FAMILIES = (FITS_SUFFIXES, IMAGE_SUFFIXES, frozenset({".npy"}))  # the files that may each be one frame
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".mpg", ".mxf", ".wmv"})
 
 MAX_SIDE = 32_768
@@ -16,9 +18,9 @@ MAX_FRAMES = 1_000_000
 Output = str | Path  # only text can name a folder, since Path drops the trailing slash
 
 
-def is_image(path: Path) -> bool:
+def may_be_frame(path: Path) -> bool:
     """Hidden files are litter even with an image's suffix: macOS leaves a `._name` beside each file on some disks."""
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    return any(path.suffix.lower() in family for family in FRAME_FAMILIES) and not path.name.startswith(".")
 
 
 def names_folder(output: Output) -> bool:
@@ -32,6 +34,11 @@ def wants_video(output: Output) -> bool:
     [True, True, False]
     """
     return names_folder(output) or Path(output).suffix.lower() in VIDEO_SUFFIXES
+
+
+def check_count(path: Path, count: int) -> None:
+    if count > MAX_FRAMES:
+        raise InputError(f"{path} begins a clip of more than {MAX_FRAMES:,} frames, the limit. Split it.")
 
 
 def check_size(path: Path, width: int, height: int) -> None:

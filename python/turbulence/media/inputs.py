@@ -9,27 +9,28 @@ from pathlib import Path
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
-from turbulence.media.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, VIDEO_SUFFIXES, is_image
+from turbulence.media.formats import FRAME_FAMILIES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, may_be_frame
 from turbulence.media.reading import reading
-from turbulence.media.stills import ImageFiles
-from turbulence.media.tiff import TiffStack
+from turbulence.media.stills import STACKS, ImageFiles
 from turbulence.media.video import Video
 
 
 def open_clip(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Clip:
-    """A folder of images, several image files, a multi-page TIFF or a video file. No frame is decoded yet."""
+    """A folder of images, several image files, a stack (TIFF, SER, FITS, NumPy) or a video file."""
     path = Path(source)
     if more:
         paths = [path, *map(Path, more)]
         for each in paths:
-            if _is_folder(each) or each.suffix.lower() in VIDEO_SUFFIXES:
+            if _is_folder(each) or (
+                each.suffix.lower() in {*VIDEO_SUFFIXES, *STACKS} and not _is_frame_or_litter(each)
+            ):
                 raise InputError(f"{each} is a clip of its own. Give one folder, one video, or only image files.")
         return _image_files(paths, f"None of the {len(paths)} files is a")
     if _is_folder(path):
         with reading(path):
             return _image_files(path.iterdir(), f"{path} holds no")
-    if path.suffix.lower() in TIFF_SUFFIXES:
-        return TiffStack(path)
+    if path.suffix.lower() in STACKS:
+        return STACKS[path.suffix.lower()](path)
     return ImageFiles([path]) if path.suffix.lower() in IMAGE_SUFFIXES else Video(path)
 
 
@@ -66,18 +67,22 @@ def _is_litter(path: Path) -> bool:
     return path.name.startswith("._") or path.name.lower() in ("thumbs.db", "desktop.ini", ".ds_store")
 
 
+def _is_frame_or_litter(path: Path) -> bool:
+    return may_be_frame(path) or _is_litter(path)
+
+
 def _is_clip(path: Path) -> bool:
-    return not os.path.isfile(path) or path.suffix.lower() in VIDEO_SUFFIXES | IMAGE_SUFFIXES  # noqa: PTH113
+    return not os.path.isfile(path) or path.suffix.lower() in {*VIDEO_SUFFIXES, *STACKS}  # noqa: PTH113
 
 
 def _is_loose(path: Path) -> bool:
     """Whether it is a file of one frame."""
-    if not (is_image(path) and os.path.isfile(path)):  # noqa: PTH113
+    if not (may_be_frame(path) and os.path.isfile(path)):  # noqa: PTH113
         return False
     try:
-        return path.suffix.lower() not in TIFF_SUFFIXES or len(open_clip(path)) == 1
-    except InputError:
-        return True
+        return path.suffix.lower() not in STACKS or len(open_clip(path)) == 1
+    except InputError:  # a damaged TIFF is most likely a frame, and any other a stack
+        return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -91,9 +96,11 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 
 def _image_files(paths: Iterable[Path], complaint: str) -> ImageFiles:
-    files = [path for path in paths if is_image(path) and not _is_folder(path)]
+    """The commonest family of files is the footage: a stray array or preview beside it is not."""
+    found = [path for path in paths if may_be_frame(path) and not _is_folder(path)]
+    files = max(([path for path in found if path.suffix.lower() in family] for family in FRAME_FAMILIES), key=len)
     if not files:
-        raise InputError(f"{complaint} PNG, JPEG, TIFF or BMP image.")
+        raise InputError(f"{complaint} PNG, JPEG, TIFF, BMP, FITS or NumPy image.")
     return ImageFiles(sorted(files, key=lambda path: natural_key(str(path))))
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from turbulence.errors import InputError
-from turbulence.media.formats import IMAGE_SUFFIXES, Output, is_image, names_folder
+from turbulence.media.formats import IMAGE_SUFFIXES, Output, may_be_frame, names_folder
 
 _FRAME_NAME = re.compile(r"[0-9]{6}\.(png|tif)")
 
@@ -20,7 +20,7 @@ def check_outputs(outputs: Sequence[Output], inputs: Sequence[Path], overwrite: 
     seen: dict[str, Output] = {}
     for output in outputs:
         path = Path(output)
-        with draft_of(output) as draft:
+        with writing(output), draft_of(output) as draft:
             if names_folder(output):
                 _check_folder(path, inputs, overwrite)
             else:
@@ -47,7 +47,7 @@ def frames_in(folder: Path) -> list[Path]:
 
 def write_whole(path: Path, data: bytes) -> None:
     """Write a hidden file beside the target, then rename it."""
-    with draft_of(path) as draft:
+    with writing(path), draft_of(path) as draft:
         draft.write_bytes(data)
         put_in_place(draft, path)
 
@@ -65,19 +65,25 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
+def writing(output: Output) -> Iterator[None]:
+    """Turn the system's errors into one line that names the output."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{output} can't be written: {error.strerror or error}.") from error
+
+
+@contextmanager
 def draft_of(output: Output) -> Iterator[Path]:
     """An unused hidden name on the output's disk. Short of a kill, nothing of that name is left."""
     folder, prefix = _drafts(output)
     draft = folder / f"{prefix}{secrets.token_hex(4)}.part"
+    if not folder.is_dir():
+        raise InputError(f"{output} can't be written: there is no folder {folder}.")
     try:
-        if not folder.is_dir():
-            raise InputError(f"{output} can't be written: there is no folder {folder}.")
-        try:
-            yield draft
-        finally:
-            _remove(draft)
-    except OSError as error:
-        raise InputError(f"{output} can't be written: {error.strerror or error}.") from error
+        yield draft
+    finally:
+        _remove(draft)
 
 
 def remove_drafts(output: Output) -> None:
@@ -108,10 +114,10 @@ def _target(path: Path) -> Path:
 
 def _check_folder(folder: Path, inputs: Sequence[Path], overwrite: bool) -> None:
     try:
-        pictures = [path for path in folder.iterdir() if is_image(path)]
+        pictures = [path for path in folder.iterdir() if may_be_frame(path) and path.suffix.lower() in IMAGE_SUFFIXES]
     except FileNotFoundError:
         return
-    homes = {path if path.is_dir() else _target(path).parent for path in inputs if path.is_dir() or is_image(path)}
+    homes = {path if path.is_dir() else _target(path).parent for path in inputs if path.is_dir() or may_be_frame(path)}
     if any(folder.samefile(home) for home in homes):
         raise InputError(f"{folder} holds the input's frames, which are never written over. Choose another folder.")
     if pictures and not overwrite:

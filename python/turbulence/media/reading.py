@@ -10,6 +10,7 @@ import numpy as np
 from turbulence.errors import InputError
 
 _T = TypeVar("_T")
+_U = TypeVar("_U")
 
 
 class Damaged(InputError):
@@ -30,12 +31,14 @@ def reading(path: Path, *decoder_errors: type[Exception]) -> Iterator[None]:
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.") from error
     except OSError as error:
+        if error.errno is None and decoder_errors:  # a decoder's complaint, not the system's
+            raise damaged(path) from error
         raise InputError(f"{path} can't be read: {error.strerror or error}.") from error
     except decoder_errors as error:
         raise damaged(path) from error
 
 
-def attempt(decode: Callable[[_T], np.ndarray], argument: _T) -> np.ndarray | Damaged:
+def attempt(decode: Callable[[_T], _U], argument: _T) -> _U | Damaged:
     try:
         return decode(argument)
     except Damaged as error:
@@ -43,7 +46,7 @@ def attempt(decode: Callable[[_T], np.ndarray], argument: _T) -> np.ndarray | Da
 
 
 def orient(frame: np.ndarray, transpose: bool, flip_x: bool, flip_y: bool) -> np.ndarray:
-    """Turn a stored frame upright: transpose first, then flip."""
+    """A view of a stored frame, upright: transpose first, then flip."""
     if transpose:
         frame = frame.swapaxes(0, 1)
-    return np.ascontiguousarray(frame[:: -1 if flip_y else 1, :: -1 if flip_x else 1])
+    return frame[:: -1 if flip_y else 1, :: -1 if flip_x else 1]

@@ -48,11 +48,19 @@ def add_sound(output: "OutputContainer", kind: Container, playback: Playback, st
     return heapq.merge(*tracks, key=lambda timed: timed[0])
 
 
+def _packets(source: "InputContainer", track: "AudioStream") -> Iterator["Packet"]:
+    """Damage to the sound must not cost the restored picture."""
+    import av
+
+    with suppress(av.InvalidDataError):
+        yield from (packet for packet in source.demux(track) if not packet.is_corrupt)
+
+
 def _copy(
     source: "InputContainer", track: "AudioStream", target: "AudioStream", start: Fraction, earliest: int
 ) -> Iterator[Timed]:
     latest = None
-    for packet in source.demux(track):
+    for packet in _packets(source, track):
         if packet.pts is None or (latest is not None and packet.pts <= latest):  # a muxer would refuse it
             continue
         latest = packet.pts
@@ -92,7 +100,7 @@ def _cut(source: "InputContainer", track: "AudioStream", start: Fraction, end: F
     if start > _LEAD_IN:
         with suppress(av.FFmpegError):  # a file with no index is read from its beginning
             source.seek(int((start - _LEAD_IN) * av.time_base))
-    for packet in source.demux(track):
+    for packet in _packets(source, track):
         with suppress(av.FFmpegError):  # a damaged packet becomes silence
             for frame in track.decode(packet):
                 if frame.pts is None or (frame.pts * packet.time_base + Fraction(frame.samples, frame.rate)) > start:

@@ -1,7 +1,7 @@
 """Image files, one frame each."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +9,24 @@ import numpy as np
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
 from turbulence.media.ffmpeg_frames import DECODER_OPTIONS, to_array
-from turbulence.media.formats import TIFF_SUFFIXES, check_size
+from turbulence.media.fits import Fits
+from turbulence.media.formats import FITS_SUFFIXES, TIFF_SUFFIXES, check_size
 from turbulence.media.headers import still_header
+from turbulence.media.npy import Npy, Npz
 from turbulence.media.reading import Damaged, attempt, damaged, reading
+from turbulence.media.samples import Samples
+from turbulence.media.ser import Ser
 from turbulence.media.tiff import TiffStack
 
 MAX_FILE_BYTES = 2_000_000_000  # the file is one packet, whose size is a C int
+
+STACKS: dict[str, Callable[[Path], Clip]] = {
+    **dict.fromkeys(TIFF_SUFFIXES, TiffStack),
+    **dict.fromkeys(FITS_SUFFIXES, Fits),
+    ".ser": Ser,
+    ".npy": Npy,
+    ".npz": Npz,
+}
 
 
 class ImageFiles(Clip):
@@ -29,18 +41,22 @@ class ImageFiles(Clip):
     def file_names(self, indices: list[int]) -> list[str]:
         return [self.name(index) for index in indices]
 
-    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
-        return (attempt(read_still, self.files[index]) for index in indices)
+    def _decode(self, indices: Sequence[int]) -> Iterator[Samples | Damaged]:
+        return (attempt(_samples, self.files[index]) for index in indices)
 
 
 def read_still(path: Path) -> np.ndarray:
-    """The frame in a PNG, JPEG, BMP or one-page TIFF file."""
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        return _decode_with_ffmpeg(path)
-    pages = TiffStack(path)
-    if len(pages) > 1:
-        raise InputError(f"{path} has {len(pages)} pages, so it is a clip and not a frame. Give it on its own.")
-    return next(iter(pages))
+    """The frame in a PNG, JPEG or BMP file, or in a TIFF, FITS or NumPy file that holds only one."""
+    return next(iter(ImageFiles([path])))
+
+
+def _samples(path: Path) -> Samples:
+    if path.suffix.lower() not in STACKS:
+        return Samples(_decode_with_ffmpeg(path))
+    stack = STACKS[path.suffix.lower()](path)
+    if len(stack) > 1:
+        raise InputError(f"{path} has {len(stack)} frames, so it is a clip and not a frame. Give it on its own.")
+    return stack.only()
 
 
 def _decode_with_ffmpeg(path: Path) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,9 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
-from turbulence.media.formats import MAX_FRAMES, check_size
+from turbulence.media.formats import check_count, check_size
 from turbulence.media.reading import Damaged, attempt, damaged, orient, reading
+from turbulence.media.samples import Samples, map_array
 
 MAX_SAMPLES = 4  # RGB and alpha
 
@@ -37,22 +37,35 @@ class TiffStack(Clip):
     def __init__(self, path: Path) -> None:
         # On bad data, tifffile and its codecs raise exceptions of every kind.
         with reading(path, Exception), tifffile.TiffFile(path) as tiff:
-            pages = islice(tiff.pages, MAX_FRAMES + 1)
-            self._pages = [number for number, page in enumerate(pages) if not page.aspage().is_reduced]
+            count, imagej = len(tiff.pages), tiff.imagej_metadata or {}
+            check_count(path, count)
+            if 1 < imagej.get("channels", 1) < imagej.get("images", 1):
+                raise InputError(f"{path} has a page for each channel. Save it as RGB, or save one channel.")
+            # Parsing every page is slow. Thumbnails come first, last, or after each picture.
+            self._pages: Sequence[int] = range(count)
+            if any(tiff.pages[number].aspage().is_reduced for number in {0, min(1, count - 1), count - 1}):
+                self._pages = [number for number, page in enumerate(tiff.pages) if not page.aspage().is_reduced]
             if not self._pages:
                 raise damaged(path)
-            super().__init__([path], len(self._pages), len(self._pages) <= MAX_FRAMES and _chain_is_broken(tiff))
+            # Past 4 GB, ImageJ describes the first page alone, and lays the other frames after it.
+            may_be_more = count == 1 and (imagej.get("images", 1) > 1 or tiff.is_shaped)
+            self._undescribed = may_be_more and tiff.series[0].is_truncated
+            frames = tiff.series[0].size // tiff.pages.first.size if self._undescribed else len(self._pages)
+            super().__init__([path], frames, _chain_is_broken(tiff))
 
-    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
+    def _decode(self, indices: Sequence[int]) -> Iterator[Samples | Damaged]:
         path = self.files[0]
 
-        def decode(index: int) -> np.ndarray:
+        def decode(index: int) -> Samples:
             with reading(path, Exception):
-                page = tiff.pages[self._pages[index]].aspage()
+                page = tiff.pages[0 if self._undescribed else self._pages[index]].aspage()
                 _check_page(path, page)
-                return _to_frame(page)
+                if page.is_final and page.dtype is not None:
+                    offset = page.dataoffsets[0] + self._undescribed * index * page.nbytes
+                    return _samples(page, map_array(file, offset, page.dtype.newbyteorder(tiff.byteorder), page.shaped))
+                return _samples(page, page.asarray(squeeze=False))
 
-        with reading(path, Exception), tifffile.TiffFile(path) as tiff:
+        with reading(path, Exception), tifffile.TiffFile(path) as tiff, path.open("rb") as file:
             yield from (attempt(decode, index) for index in indices)
 
 
@@ -80,25 +93,19 @@ def _is_rgb(page: tifffile.TiffPage) -> bool:
     return is_jpeg or page.photometric == PHOTOMETRIC.RGB
 
 
-def _to_frame(page: tifffile.TiffPage) -> np.ndarray:
-    samples = page.asarray(squeeze=False)[:, 0]  # (planes, H, W, interleaved); one of the two counts is 1
-    samples = np.moveaxis(samples, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+def _samples(page: tifffile.TiffPage, stored: np.ndarray) -> Samples:
+    """`stored` is (planes, 1, H, W, interleaved); one of the two counts is 1."""
+    channels = stored[0, 0] if len(stored) == 1 else np.moveaxis(stored[:, 0, ..., 0], 0, -1)
+    channels = orient(channels, *_ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, False, False)))
     if _is_rgb(page):
-        frame = _to_frame_dtype(samples[..., :3], page.bitspersample)
-    elif page.photometric == PHOTOMETRIC.PALETTE:
-        frame = np.asarray(page.colormap).T[samples[..., 0].astype(np.intp)]
-    else:
-        frame = _to_frame_dtype(samples[..., 0], page.bitspersample)
-        if page.photometric == PHOTOMETRIC.MINISWHITE and frame.dtype.kind == "u":
-            frame = ~frame
-    return orient(frame, *_ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, False, False)))
+        return Samples(channels[..., :3], page.bitspersample)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return Samples(_palette(np.asarray(page.colormap).T)[channels[..., 0].astype(np.intp)])
+    return Samples(channels[..., 0], page.bitspersample, white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE)
 
 
-def _to_frame_dtype(samples: np.ndarray, bits: int) -> np.ndarray:
-    """Unsigned samples of up to 16 bits go to the full scale of uint8 or uint16. Others become floats, unscaled."""
-    if samples.dtype.kind not in "bu" or samples.itemsize > 2:
-        return samples.astype(np.promote_types(samples.dtype, np.float32), copy=False)
-    if bits in (8, 16):
-        return samples
-    dtype, white = (np.uint8, 255) if bits < 8 else (np.uint16, 65535)
-    return np.rint(samples * (white / (2**bits - 1))).astype(dtype)
+def _palette(colours: np.ndarray) -> np.ndarray:
+    """TIFF's palettes are always 16-bit RGB, though most hold 8-bit colours, or greys."""
+    if not (colours % 256).any() or not (colours % 257).any():
+        colours = (colours >> 8).astype(np.uint8)
+    return colours[:, 0] if (colours == colours[:, :1]).all() else colours

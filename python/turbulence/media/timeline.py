@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_PACKETS = 2 * MAX_FRAMES + 2  # a frame may be two fields
 _CHUNK_HEADER = 8  # AVI's index points this many bytes before a packet
 _PROGRESSIVE = (0, 1)  # field orders: unknown, and progressive
+_BEGIN_ANYWHERE = ("mpegts", "mpeg", "flv")  # in others, a first frame that is no key frame is damaged
 _WITHOUT_SHOWING_TIMES = ("avi", "asf", "h264", "hevc")
 
 
@@ -39,10 +40,12 @@ class Timeline:
     keys: list[Key] = field(default_factory=lambda: [Key(0, 0, 0, 0)])
     hidden: set[int] = field(default_factory=set)  # packets that give no frame of their own
     ranks: dict[int, int] | None = None  # each packet's frame, where timestamps don't tell
+    _position: int = 0
 
     def add(self, number: int, shown: bool, is_key: bool, stamp: int | None, position: int | None) -> None:
-        if number and is_key and stamp is not None and position is not None:
+        if number and is_key and stamp is not None and position is not None and position > self._position:
             self.keys.append(Key(number, self.count, stamp, position))
+        self._position = position or self._position  # packets that share a position can't be told apart after a seek
         if not shown:
             self.hidden.add(number)
         self.count += shown
@@ -55,24 +58,26 @@ class Timeline:
         """The packets from `key` on, with their numbers, and last an empty one that drains the decoder."""
         import av
 
-        if key.number:
+        for seek in (True, False) if key.number else (False,):  # seeking is not exact in every container
             with open_video(self.path) as (container, stream):
-                if stream.format and stream.format.has_palette:  # which comes with the first packet alone
-                    decode(stream, next(container.demux(stream)))
+                packets, skip = _packets(container, stream), key.number
+                if key.number and stream.format and stream.format.has_palette:  # which only the first packet brings
+                    decode(stream, next(packets))
+                    skip -= 1
+                if not seek:
+                    yield from enumerate(islice(packets, skip, None), key.number)
+                    return
                 try:
                     container.seek(key.stamp, stream=stream)
                     packets = _packets(container, stream)
                     found = next((each for each in packets if (each.pos or 0) >= key.position), None)
                 except av.FFmpegError:
-                    found = None
+                    continue
                 if found and (found.pos or 0) <= key.position + _CHUNK_HEADER and found.is_keyframe:
-                    yield key.number, found
-                    yield from enumerate(packets, key.number + 1)
+                    yield from enumerate(chain([found], packets), key.number)
                     return
-        with open_video(self.path) as (container, stream):  # seeking is not exact in every container
-            yield from islice(enumerate(_packets(container, stream)), key.number, None)
 
-    def stamps(self, start: int, stop: int) -> list[int] | None:
+    def stamps(self, start: int, stop: int, usual_duration: int) -> list[int] | None:
         """When these frames start, and when the last ends. None if the file doesn't tell."""
         key, last = self.key_before(start), self.key_before(stop)
         end = next((each.number for each in self.keys if each.number > last.number), _MOST_PACKETS)
@@ -83,9 +88,9 @@ class Timeline:
             if number not in self.hidden:
                 if packet.pts is None:
                     return None
-                shown.append((packet.pts, packet.duration or 0))
+                shown.append((packet.pts, packet.duration or usual_duration))
         shown.sort()
-        stamps = [stamp for stamp, _ in shown] + [stamp + max(duration, 1) for stamp, duration in shown[-1:]]
+        stamps = [stamp for stamp, _ in shown] + [stamp + duration for stamp, duration in shown[-1:]]
         stamps = stamps[start - key.frames_before : stop - key.frames_before + 1]
         return stamps if len(stamps) == stop - start + 1 and _rises(stamps) else None
 
@@ -125,7 +130,17 @@ def read_timeline(path: Path) -> Timeline:
 
 def _packets(container: "InputContainer", stream: "VideoStream") -> Iterator["Packet"]:
     """Empty packets, which stand for dropped frames, are left out; only the last has no timestamp."""
-    return (packet for packet in container.demux(stream) if packet.size or packet.dts is None)
+    in_order = container.format.name == "avi"  # which has no showing times; FFmpeg's guesses go wrong at damage
+    for packet in container.demux(stream):
+        if in_order:
+            packet.pts = packet.dts
+        if packet.size or packet.dts is None:
+            yield packet
+
+
+def _may_be_no_frame(stream: "VideoStream", size: int) -> bool:
+    """MPEG-4 marks a dropped frame with a bare header, and VP8 has frames that are never shown."""
+    return stream.name == "vp8" or (stream.name == "mpeg4" and size <= 8)
 
 
 def _rises(stamps: list[int]) -> bool:
@@ -135,7 +150,7 @@ def _rises(stamps: list[int]) -> bool:
 def _from_index(path: Path, stream: "VideoStream") -> Timeline | None:
     timeline, entries = Timeline(path), stream.index_entries
     for number, entry in enumerate(islice(entries, _MOST_PACKETS)):
-        if not entry.size:
+        if not entry.size or _may_be_no_frame(stream, entry.size):
             return None
         timeline.add(number, not entry.is_discard, entry.is_keyframe, entry.timestamp, entry.pos)
     if timeline.count > MAX_FRAMES:
@@ -149,10 +164,10 @@ def _from_packets(path: Path, container: "InputContainer", stream: "VideoStream"
     for number, packet in enumerate(islice(_packets(container, stream), _MOST_PACKETS)):
         if not packet.size:
             break
-        if packet.pts is None or packet.pts in stamps:
+        if packet.pts is None or packet.pts in stamps or _may_be_no_frame(stream, packet.size):
             return None
         stamps.add(packet.pts)
-        if packet.is_keyframe:
+        if packet.is_keyframe or not (number or container.format.name in _BEGIN_ANYWHERE):
             key_stamps.append(packet.pts)
         # An edit list hides frames that others depend on, and a recording may begin between key frames.
         shown = not packet.is_discard and bool(key_stamps) and packet.pts >= key_stamps[0]

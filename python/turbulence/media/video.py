@@ -1,6 +1,7 @@
 """Video files, through PyAV."""
 
 import heapq
+import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
@@ -12,13 +13,17 @@ import numpy as np
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
 from turbulence.media.containers import open_video
-from turbulence.media.ffmpeg_frames import colour_of, deinterlace, orientation, to_array
+from turbulence.media.ffmpeg_frames import colour_of, orientation, to_array
+from turbulence.media.filters import deinterlace
 from turbulence.media.playback import DEFAULT_RATE, Playback, Sound
 from turbulence.media.reading import Damaged, damaged, reading
+from turbulence.media.samples import Samples
 from turbulence.media.timeline import Key, Timeline, decode, read_timeline
 
 if TYPE_CHECKING:
-    from av import VideoFrame
+    from av import Packet, VideoFrame, VideoStream
+
+_LONGEST_RECOVERY = 4  # key frames, for streams that refresh the picture a strip at a time
 
 
 class Video(Clip):
@@ -34,7 +39,7 @@ class Video(Clip):
         path, indices = self.files[0], self._indices(frames)
         with open_video(path) as (_, stream):
             rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
-            tick, aspect = stream.time_base, stream.sample_aspect_ratio
+            tick, aspect, origin = stream.time_base or 1 / rate, stream.sample_aspect_ratio, stream.start_time or 0
         with closing(_Reader(self._timeline)) as reader:
             frame = next(filter(None, map(reader.frame, indices)), None)
         if frame is None:
@@ -42,14 +47,17 @@ class Video(Clip):
         if aspect and orientation(frame)[0]:
             aspect = 1 / aspect
         stop = min(indices[-1] + indices.step, len(self) - self._cut_short)
-        stamps = self._timeline.stamps(indices.start, stop)
-        if stamps is None or tick is None:
-            tick, stamps = 1 / rate, list(range(indices.start, stop + 1))
-        stamps = [*stamps[: -1 : indices.step], stamps[-1]]
+        stamps = self._timeline.stamps(indices.start, stop, usual_duration=math.ceil(1 / (rate * tick)))
+        if stamps is None:
+            first = round(origin * tick * rate) + indices.start
+            tick, stamps = 1 / rate, list(range(first, first + stop - indices.start + 1))
+        mean_rate = (len(stamps) - 1) / ((stamps[-1] - stamps[0]) * tick)
+        rate = rate if 0.95 < mean_rate / rate < 1.05 else mean_rate  # the stated rate is free of rounding
+        chosen = (*stamps[: -1 : indices.step], stamps[-1])
         sound = Sound(path, whole=indices.start == 0 and stop == len(self))
-        return Playback(Fraction(rate, indices.step), tick, tuple(stamps), colour_of(frame), aspect, sound)
+        return Playback(Fraction(rate, indices.step), tick, chosen, colour_of(frame), aspect, sound)
 
-    def _decode(self, indices: Sequence[int]) -> Iterator[np.ndarray | Damaged]:
+    def _decode(self, indices: Sequence[int]) -> Iterator[Samples | Damaged]:
         import av
 
         with reading(self.files[0], av.FFmpegError), closing(_Reader(self._timeline)) as reader:
@@ -59,9 +67,9 @@ class Video(Clip):
                     yield Damaged(f"{self.name(index)} is truncated or corrupt. Avoid it with --frames.")
                 elif frame.interlaced_frame:
                     before, after = (reader.frame(i) if 0 <= i < len(self) else None for i in (index - 1, index + 1))
-                    yield to_array(deinterlace(before, frame, after))
+                    yield Samples(to_array(deinterlace(before, frame, after)))
                 else:
-                    yield to_array(frame)
+                    yield Samples(to_array(frame))
 
 
 class _Reader:
@@ -69,7 +77,8 @@ class _Reader:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._start(timeline.keys[0], careful=False)
+        self._frames = _frames_from(timeline, timeline.keys[0], careful=False)
+        self._next, self._careful, self._recovered = 0, False, False
         self._recent: dict[int, VideoFrame | None] = {}
 
     def close(self) -> None:
@@ -79,28 +88,41 @@ class _Reader:
         """None if it is damaged."""
         if index in self._recent:
             return self._recent[index]
-        if index < self._next or self._timeline.key_before(index, self._careful).frames_before > self._next:
-            self.close()
-            self._start(self._timeline.key_before(index, self._careful), self._careful)
+        key = self._timeline.key_before(index)
+        if index < self._next or key.frames_before > self._next:
+            self._start(key, careful=False)
         frame = self._advance(index)
-        if frame is None and not self._careful:
-            # The frame may lean on those before its key frame, and threads blame damage on the wrong frames.
-            self.close()
-            self._start(self._timeline.key_before(index, further=1), careful=True)
-            frame = self._advance(index)
+        # Threads blame damage on the wrong frames, and a frame may lean on those before its key frame.
+        for further in (1, _LONGEST_RECOVERY):
+            if frame is None and not (self._careful and self._recovered):
+                self._start(self._timeline.key_before(index, further), careful=True)
+                frame = self._advance(index)
+        self._recovered = True  # going back again would not help the frames that follow
         return frame
 
     def _start(self, key: Key, careful: bool) -> None:
-        self._frames, self._next, self._careful = _frames_from(self._timeline, key, careful), key.frames_before, careful
+        self.close()
+        self._frames, self._next = _frames_from(self._timeline, key, careful), key.frames_before
+        self._careful, self._recovered = careful, False
 
     def _advance(self, index: int) -> "VideoFrame | None":
         while self._next <= index:
             frame = next(self._frames, None)
             self._recent = {i: each for i, each in self._recent.items() if abs(i - self._next) <= 2}
-            if frame is not None or self._careful:
-                self._recent[self._next] = frame
+            if frame is not None:
+                self._recent[self._next], self._recovered = frame, True
+            elif self._careful:
+                self._recent[self._next] = None
             self._next += 1
         return frame
+
+
+def _is_blanked(packet: "Packet", stream: "VideoStream") -> bool:
+    """Lost sectors read as zeros, which some decoders take for data."""
+    data = np.frombuffer(memoryview(packet), np.uint8)
+    if data[-64:].any() or not (stream.codec.lossy or stream.name == "ffv1"):
+        return False
+    return b"\xff\xd9" not in bytes(packet) if stream.name == "mjpeg" else not data.any()
 
 
 def _frames_from(timeline: Timeline, key: Key, careful: bool) -> Generator["VideoFrame | None", None, None]:
@@ -119,7 +141,7 @@ def _frames_from(timeline: Timeline, key: Key, careful: bool) -> Generator["Vide
         if packet.size:
             rank = (packet.pts or 0) if timeline.ranks is None else timeline.ranks.get(number, 0)
             opening = rank if opening is None else opening
-            if packet.is_corrupt or (key.number and rank < opening):
+            if packet.is_corrupt or _is_blanked(packet, stream) or (key.number and rank < opening):
                 suspect.add(number)
             if number not in timeline.hidden:
                 ranks[number] = rank

@@ -11,6 +11,7 @@ import numpy as np
 from turbulence.errors import InputError
 from turbulence.media.encoders import Encoder, choose_encoder, container_of
 from turbulence.media.ffmpeg_frames import from_array
+from turbulence.media.filters import with_aspect
 from turbulence.media.playback import Playback
 from turbulence.media.sound import Timed, add_sound
 
@@ -18,18 +19,30 @@ if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import OutputContainer
 
-_FEWEST_LEVELS = 32  # of the output's, that 16-bit grey footage must span
+_FEWEST_LEVELS = 12  # of the output's, that 16-bit grey footage must span
 
 
 @contextmanager
 def encode_video(
-    path: Path, draft: Path, like: np.ndarray, playback: Playback, codec: str | None, crf: float | None
+    path: Path,
+    draft: Path,
+    like: np.ndarray,
+    footage: np.ndarray,
+    playback: Playback,
+    codec: str | None,
+    crf: float | None,
 ) -> Iterator[Callable[[np.ndarray], None]]:
-    """Gives a function that adds a frame to `draft`, a file of the kind that `path` names."""
+    """Gives a function that adds a frame to `draft`, a file of the kind that `path` names.
+
+    The frames have the shape and dtype of `like`, and values like those of `footage`.
+    """
     import av
 
     kind, encoder = container_of(path), choose_encoder(path, like, playback.colour, codec, crf)
-    _check_precision(path, like, av.VideoFormat(encoder.pixel_format).components[0].bits)
+    if like.dtype.kind == "f":
+        raise InputError(f"{path} can't hold floats. Write a folder, which gets TIFFs, or give --bit-depth 16.")
+    if like.itemsize == 2 and av.VideoFormat(encoder.pixel_format).components[0].bits == 8:
+        _check_precision(path, footage)
     # The index goes first, so that a browser can play while it downloads.
     options = {"movflags": "+faststart"} if kind.muxer in ("mp4", "mov") else {}
     output = av.open(f"file:{draft}", "w", kind.muxer, container_options=options)
@@ -59,11 +72,9 @@ def _abandon(output: "OutputContainer") -> None:
         output.close()
 
 
-def _check_precision(path: Path, frame: np.ndarray, bits: int) -> None:
-    """Thermal cameras use a few hundred of 65,536 levels, which fewer bits would flatten."""
-    if frame.dtype.kind == "f":
-        raise InputError(f"{path} can't hold floats. Write a folder, which gets TIFFs, or give --bit-depth 16.")
-    if frame.ndim == 2 and frame.itemsize == 2 and bits == 8 and 0 < np.ptp(frame) < _FEWEST_LEVELS << 8:
+def _check_precision(path: Path, frame: np.ndarray) -> None:
+    """Thermal cameras use a few hundred of 65,536 levels, which 8 bits would flatten."""
+    if frame.ndim == 2 and frame.dtype == np.uint16 and 0 < np.ptp(frame) < _FEWEST_LEVELS << 8:
         raise InputError(
             f"The values run only from {frame.min()} to {frame.max()} of 65535, and the 8 bits of {path} would "
             "flatten them. Write a .mkv or a folder."
@@ -108,6 +119,8 @@ class _Muxer:
     def add(self, frame: "VideoFrame") -> None:
         self._count += 1
         end = max(round(self._playback.time(self._count) / self._tick), self._stamp + 1)
+        if self._playback.aspect and self._playback.aspect != 1:
+            frame = with_aspect(frame, self._playback.aspect)
         frame.pts, frame.time_base = self._stamp, self._tick
         self._durations[self._stamp], self._stamp = end - self._stamp, end
         self._encode(frame)
@@ -117,6 +130,8 @@ class _Muxer:
                 break
 
     def finish(self) -> None:
+        if not self._count:  # the options were only being checked
+            return
         self._encode(None)
         for _, packet in self._sound:
             self._output.mux(packet)

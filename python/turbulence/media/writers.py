@@ -1,7 +1,7 @@
 """Streaming frames out, to a video file or to a folder."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from turbulence.errors import InputError, require_within
 from turbulence.media.clip import Clip, describe
 from turbulence.media.formats import MAX_FRAMES, Output, names_folder
-from turbulence.media.outputs import draft_of, frames_in, put_in_place, remove_drafts, sync
+from turbulence.media.outputs import draft_of, frames_in, put_in_place, remove_drafts, sync, writing
 from turbulence.media.playback import Playback
 from turbulence.media.still_writer import encode_still
 from turbulence.media.video_writer import encode_video
@@ -51,27 +51,27 @@ def open_writer(
     `check_outputs` first to learn whether it may. A video file keeps the timestamps, colour tags and sound that
     `source` has for `frames`, unless `rate` gives it new timing.
     """
-    with draft_of(output) as draft:
-        remove_drafts(output)
-        with _encoding(output, draft, first_frame, source, frames, rate, codec, crf) as add:
-            writer = Writer(add, first_frame)
-            yield writer
-            if not writer.count:
-                raise InputError(f"{output} would hold no frame.")
-        if draft.is_dir() and Path(output).is_dir():
-            _replace_frames(Path(output), draft)
-        else:
-            put_in_place(draft, Path(output))
+    with ExitStack() as drafting, ExitStack() as encoding:
+        with writing(output):
+            draft = drafting.enter_context(draft_of(output))
+            remove_drafts(output)
+            add = encoding.enter_context(_encoding(output, draft, first_frame, source, frames, rate, codec, crf))
+        writer = Writer(writing(output)(add), first_frame)
+        yield writer
+        if not writer.count:
+            raise InputError(f"{output} would hold no frame.")
+        with writing(output):
+            encoding.close()
+            if draft.is_dir() and Path(output).is_dir():
+                _replace_frames(Path(output), draft)
+            else:
+                put_in_place(draft, Path(output))
 
 
 def check_writer(output: Output, first_frame: np.ndarray, **options: Any) -> None:
     """Refuse what `open_writer` would refuse of the same arguments, and write nothing."""
-    with suppress(_Checked), draft_of(output) as draft, _encoding(output, draft, first_frame, **options):
-        raise _Checked
-
-
-class _Checked(Exception):
-    """Leaves an encoder unfinished."""
+    with writing(output), draft_of(output) as draft, _encoding(output, draft, first_frame, **options):
+        pass
 
 
 def _encoding(
@@ -90,7 +90,8 @@ def _encoding(
         playback = Playback() if source is None else source.playback(frames)
         if rate is not None:
             playback = playback.at_rate(Fraction(rate).limit_denominator(1001))
-        return encode_video(Path(output), draft, like, playback, codec, crf)
+        footage = like if source is None else source.first(frames)
+        return encode_video(Path(output), draft, like, footage, playback, codec, crf)
     if codec is not None or crf is not None:
         raise InputError(f"{output} is a folder of pictures; --codec and --crf are for video files.")
     draft.mkdir()
