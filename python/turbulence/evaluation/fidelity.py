@@ -1,13 +1,17 @@
-"""PSNR and SSIM, and the alignment that forgives the frames' mean tilt."""
+"""Scores of one picture."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from turbkern import warp
 from turbulence.errors import InputError
-from turbulence.fitting.filters import Nodes, luma, slopes, smooth
-from turbulence.fitting.registration import flow_step
+from turbulence.evaluation.alignment import central_slopes, find_alignment, gaussian, lay
+from turbulence.evaluation.footage import as_frame, grey
+from turbulence.fitting.similarity import SSIM_WINDOW, ssim_map
 from turbulence.pixels import Kind, Pictures, as_float, as_tensor
+from turbulence.torch_state import plain_torch
+
+_BAND = 2**16  # pixels of SSIM at a time, which stay in the cache
 
 
 def _pair(picture: Pictures, truth: Pictures) -> tuple[Tensor, Tensor]:
@@ -27,14 +31,16 @@ def psnr(picture: Pictures, truth: Pictures) -> float:
     return -10 * (a - b).square().mean().log10().item()
 
 
+@plain_torch()
 def ssim(picture: Pictures, truth: Pictures) -> float:
     """Structural similarity (Wang et al. 2004) under a Gaussian window of 1.5 pixels, where the window fits."""
     a, b = _pair(picture, truth)
-    mean_a, mean_b, aa, bb, ab = smooth(torch.stack([a, b, a * a, b * b, a * b]), 1.5)[..., 5:-5, 5:-5]
-    product, squares = mean_a * mean_b, mean_a**2 + mean_b**2
-    brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
-    structure = (2 * (ab - product) + 0.03**2) / (aa + bb - squares + 0.03**2)
-    return (brightness * structure).mean().item()
+    _, height, width = a.shape
+    if min(height, width) < SSIM_WINDOW:
+        raise InputError(f"SSIM needs at least {SSIM_WINDOW} pixels each way, got {width} x {height}")
+    rows = max(_BAND // width, 32)
+    bands = (slice(top, top + rows + SSIM_WINDOW - 1) for top in range(0, height - SSIM_WINDOW + 1, rows))
+    return torch.cat([ssim_map(a[:, band], b[:, band]).mean((0, 2)) for band in bands]).mean().item()
 
 
 def align(picture: Pictures, truth: Pictures) -> Pictures:
@@ -42,14 +48,16 @@ def align(picture: Pictures, truth: Pictures) -> Pictures:
 
     The mean of a few frames' tilts is itself a warp, which no method can see and no viewer minds.
     """
-    a, b = _pair(picture, truth)
-    nodes = Nodes(a.shape[-2:], 8, a.device)
-    flow = a.new_zeros(1, 2, *nodes.shape)
-    for sigma in (3.0, 1.5, 0.8):
-        moving, fixed = (smooth(luma(picture[None]), sigma) for picture in (a, b))
-        for _ in range(4):
-            moved = warp(moving, nodes.spread(flow), mode="catmull_rom")
-            slope = slopes(moved + fixed) / 2
-            stiffness = 10 * slope.square().mean() + 1e-10
-            flow = flow + flow_step(flow, slope, nodes.collect(slope * (fixed - moved)), 1.0, nodes, stiffness)
-    return Kind.of(picture).export(warp(a[None], nodes.spread(flow))[0])
+    a, b = map(as_frame, _pair(picture, truth))
+    laid = lay(a, find_alignment([grey(a)], [grey(b)]))
+    return Kind.of(picture).export(torch.from_numpy(laid).permute(2, 0, 1))
+
+
+def sharpness(picture: Pictures) -> float:
+    """The brightness's rms slope per pixel, at a scale of one pixel, over its standard deviation.
+
+    It needs no truth. Blur lowers it, and a change of contrast leaves it alone; noise and ringing raise it.
+    """
+    brightness = grey(as_frame(picture))
+    slope = np.sqrt(sum(np.square(part).mean() for part in central_slopes(gaussian(brightness, 1))))
+    return float(slope / max(brightness.std(), 1e-5))

@@ -1,0 +1,117 @@
+"""Whatever can be scored, as float32 (H, W, C) frames with 1 as white, read one at a time."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from turbulence import media
+from turbulence.errors import InputError
+from turbulence.pixels import Pictures, as_float, as_tensor
+
+Source = str | os.PathLike[str] | media.Clip | Pictures | Collection[Pictures]
+"""A path, a clip, one picture, or frames as NumPy (T, H, W[, C]), torch (T, C, H, W) or a list."""
+
+
+def as_frame(picture: Pictures) -> np.ndarray:
+    return as_float(as_tensor(picture)).cpu().permute(1, 2, 0).contiguous().numpy()
+
+
+def grey(frame: np.ndarray) -> np.ndarray:
+    """(H, W, C) -> (H, W). A product, as NumPy's mean over a short last axis is several times slower."""
+    return frame @ np.full(frame.shape[-1], 1 / frame.shape[-1], np.float32)
+
+
+def levels(*frames: np.ndarray) -> tuple[float, float]:
+    """Black and white for an 8-bit copy. Footage that uses little of its scale, or another scale, is stretched."""
+    low, high = np.percentile([frame[::4, ::4] for frame in frames], [0.1, 99.9]).tolist()
+    usual = low > -0.1 and high < 1.1 and high - low > 0.2
+    return (0, 1) if usual or low == high else (low, high)
+
+
+def as_bytes(frame: np.ndarray, black: float, white: float) -> np.ndarray:
+    return ((frame - black) * (255 / (white - black))).clip(0, 255).round().astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Footage:
+    name: str  # what a message calls it
+    pictures: media.Clip | Collection[Pictures]
+    indices: range
+    rows: range
+    columns: range
+    paths: list[Path]  # the files and the folder that it is read from
+
+    @classmethod
+    def open(cls, source: Source, name: str) -> Self:
+        paths = []
+        if isinstance(source, str | os.PathLike):
+            name, source = os.fspath(source), media.open_clip(source)
+            paths = [Path(name), *source.files]
+        if _is_one_picture(source):
+            source = [source]  # type: ignore[list-item]
+        if not (hasattr(source, "__len__") and len(source)):
+            raise InputError(f"{name} must be a path, a picture, or an array or list of at least one frame.")
+        first = next(source.select(slice(1)) if isinstance(source, media.Clip) else iter(source))
+        _, height, width = as_tensor(first).shape
+        return cls(name, source, range(len(source)), range(height), range(width), paths)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __str__(self) -> str:
+        return f"{len(self)} frame{'s' * (len(self) != 1)} of {len(self.columns)} x {len(self.rows)}"
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Height and width."""
+        return len(self.rows), len(self.columns)
+
+    def __getitem__(self, frames: slice) -> Self:
+        return replace(self, indices=self.indices[frames])
+
+    def crop(self, x: int, y: int, width: int, height: int) -> Self:
+        rows, columns = self.rows[y : y + height], self.columns[x : x + width]
+        if min(x, y) < 0 or (len(rows), len(columns)) != (height, width):
+            raise InputError(f"The region {x},{y},{width},{height} (X,Y,W,H) reaches outside {self.name}: {self}.")
+        return replace(self, rows=rows, columns=columns)
+
+    def spread(self, count: int) -> Self:
+        """At most `count` frames, evenly spaced."""
+        step = -(-len(self) // count)
+        return self[(len(self) - 1) % step // 2 :: step]
+
+    def middle(self, count: int) -> Self:
+        """At most `count` consecutive frames."""
+        return self[max(len(self) - count, 0) // 2 :][:count]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        bounds = self.indices.start, self.indices[-1] + 1, self.indices.step
+        clip = self.pictures
+        pictures = clip.select(slice(*bounds)) if isinstance(clip, media.Clip) else islice(clip, *bounds)
+        shape = None
+        for index in self.indices:
+            if (picture := next(pictures, None)) is None:
+                raise InputError(f"{self.name} lists {len(clip)} frames, but frame {index} can't be decoded.")
+            whole = as_frame(picture)
+            shape = shape or whole.shape
+            frame = whole[self.rows.start : self.rows.stop, self.columns.start : self.columns.stop]
+            if whole.shape != shape or frame.shape[:2] != self.size:
+                raise InputError(f"Frame {index} of {self.name} is {tuple(picture.shape)}, unlike those before it.")
+            if not np.isfinite(frame).all():
+                raise InputError(f"Frame {index} of {self.name} holds NaN or infinite values.")
+            yield np.ascontiguousarray(frame)
+
+    def first(self) -> np.ndarray:
+        return next(iter(self[:1]))
+
+
+def _is_one_picture(source: object) -> bool:
+    if isinstance(source, np.ndarray):
+        return source.ndim < 3 or (source.ndim == 3 and source.shape[-1] <= 4)
+    return isinstance(source, Tensor) and source.ndim < 4

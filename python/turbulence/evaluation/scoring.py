@@ -1,0 +1,125 @@
+"""Every score of every method on one clip, in one pass over the frames."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
+
+import numpy as np
+from torch import Tensor
+
+from turbulence.evaluation.alignment import Match, find_alignment, lay
+from turbulence.evaluation.case import INPUT, Case
+from turbulence.evaluation.fidelity import sharpness, ssim
+from turbulence.evaluation.footage import Footage, grey
+from turbulence.evaluation.motion import Motion, motions, without_shimmer
+from turbulence.pixels import as_tensor
+from turbulence.progress import Advance
+
+Perceptual = Callable[[Tensor, Tensor], Tensor]
+
+_EXACT = 1e-10  # the least squared error, so that one exact frame counts as 100 dB and not as infinity
+_ALIGNMENT_FRAMES = 32
+_ALIGNMENT_PIXELS = 2**24  # of all those frames together
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Means over the frames. A score is None where it lacks a truth, an input or a second frame."""
+
+    psnr: float | None = None
+    ssim: float | None = None
+    aligned_psnr: float | None = None
+    """After one smooth warp, the same for every frame, has laid the result on the truth."""
+    aligned_ssim: float | None = None
+    lpips: float | None = None
+    e_warp: float | None = None
+    """The squared change between frames along the truth's flow, or else the input's, occlusions left out."""
+    xt_psnr: float | None = None
+    """The mean PSNR of the x-t slices, one for each row."""
+    sharpness: float | None = None
+    blurred: bool | None = None
+    """Whether the result is softer than the input, in which case a low `e_warp` is no merit. Only with no truth."""
+
+
+def _decibels(errors: np.ndarray, detailed: np.ndarray) -> float:
+    """The mean PSNR of pieces. Those where the truth is blank, as in black bars or a fade, would swamp the rest."""
+    return float(-10 * np.log10((errors[detailed] if detailed.any() else errors).clip(_EXACT)).mean())
+
+
+class _Tally:
+    """One method's running scores."""
+
+    def __init__(
+        self, footage: Footage, truth: Footage | None, border: int, match: bool, lpips: Perceptual | None
+    ) -> None:
+        height, width = footage.size
+        self._inner = slice(border, height - border), slice(border, width - border)
+        self._lpips, self._match, self._previous = lpips, None, np.empty(0)
+        self._values: dict[str, list[float]] = defaultdict(list)
+        self._row_errors, self._detailed_rows = np.zeros(height - 2 * border), np.zeros(height - 2 * border, bool)
+        if truth:
+            count = min(max(_ALIGNMENT_PIXELS // (height * width), 2), _ALIGNMENT_FRAMES)
+            greys, truths = ([grey(frame.clip(0, 1)) for frame in one.spread(count)] for one in (footage, truth))
+            if match:
+                self._match = Match.fit(np.mean(greys, 0), np.mean(truths, 0), self._inner, footage.name)
+                greys = list(map(self._match, greys))
+            self._places = find_alignment(greys, truths)
+
+    def add(self, frame: np.ndarray, truth: np.ndarray | None, motion: Motion | None) -> None:
+        """`motion` leads from the frame before to this one."""
+        frame = frame.clip(0, 1)
+        if self._match:
+            frame = self._match(frame)
+        self._values["sharpness"].append(sharpness(frame[self._inner]))
+        if motion and (error := motion.warp_error(self._previous, frame, self._inner)) is not None:
+            self._values["e_warp"].append(error)
+        self._previous = frame
+        if truth is not None:
+            self._compare(*np.broadcast_arrays(*(one[self._inner] for one in (frame, lay(frame, self._places), truth))))
+
+    def _compare(self, plain: np.ndarray, aligned: np.ndarray, truth: np.ndarray) -> None:
+        rows, detailed = np.square(plain - truth).mean((1, 2)), (truth[:, 1:] != truth[:, :-1]).any((1, 2))
+        self._row_errors += rows
+        self._detailed_rows |= detailed
+        found = {
+            "detailed": detailed.any(),
+            "error": rows.mean(),
+            "aligned_error": np.square(aligned - truth).mean(),
+            "ssim": ssim(plain, truth),
+            "aligned_ssim": ssim(aligned, truth),
+        }
+        if self._lpips:
+            found["lpips"] = self._lpips(as_tensor(plain)[None], as_tensor(truth)[None]).item()
+        for name, value in found.items():
+            self._values[name].append(float(value))
+
+    def scores(self) -> Scores:
+        values = {name: np.array(column) for name, column in self._values.items()}
+        if "error" in values:
+            detailed, errors = values.pop("detailed") > 0, values.pop("error")
+            values["psnr"] = np.array(_decibels(errors, detailed))
+            values["aligned_psnr"] = np.array(_decibels(values.pop("aligned_error"), detailed))
+            if len(errors) > 1:
+                values["xt_psnr"] = np.array(_decibels(self._row_errors / len(errors), self._detailed_rows))
+        return Scores(**{name: column.mean().item() for name, column in values.items()})
+
+
+def _guide(case: Case) -> Iterator[Motion | None]:
+    """The motion that leads to each frame. All methods are held to the same one."""
+    if case.truth:
+        return chain([None], motions(case.truth))
+    return chain([None], without_shimmer(motions(case.input))) if case.input else repeat(None)
+
+
+def score(case: Case, border: int, match: bool, lpips: Perceptual | None, advance: Advance) -> dict[str, Scores]:
+    tallies = [_Tally(footage, case.truth, border, match, lpips) for footage in case.methods.values()]
+    for truth, motion, *frames in zip(case.truth or repeat(None), _guide(case), *case.methods.values(), strict=False):
+        for tally, frame in zip(tallies, frames, strict=True):
+            tally.add(frame, truth, motion)
+        advance(1 / len(case.reference))
+    scores = {method: tally.scores() for method, tally in zip(case.methods, tallies, strict=True)}
+    if case.truth or not case.input:
+        return scores
+    least = scores[INPUT].sharpness or 0
+    return {method: replace(found, blurred=(found.sharpness or 0) < least) for method, found in scores.items()}
