@@ -6,6 +6,7 @@ import typer
 
 import turbulence
 from turbulence.cli.demo import demo
+from turbulence.cli.evaluate import evaluate
 from turbulence.cli.info import info
 from turbulence.cli.restore import restore
 from turbulence.cli.text import say
@@ -13,7 +14,7 @@ from turbulence.cli.text import say
 app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (restore, demo, info):
+for command in (restore, evaluate, demo, info):
     app.command()(command)
 
 
@@ -27,4 +28,4 @@ def _start(
         say(f"turbulence {turbulence.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        raise typer.TyperException("Give a command: restore, demo or info.")
+        raise typer.TyperException("Give a command: restore, evaluate, demo or info.")

@@ -1,18 +1,20 @@
 """`restore --report`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turbulence import media
 from turbulence.cli.results import summary
+from turbulence.media.clip import Region
 
 if TYPE_CHECKING:
     from turbulence.evaluation.footage import Source
     from turbulence.restoration import Restoration
 
 
-def write_report(path: Path, result: "Restoration", before: "Source", after: "Source", title: str) -> None:
-    """`before` are the frames that were restored, cut to the region, and `after` is what came of them."""
+def write_report(path: Path, result: "Restoration", before: "Source", after: "Source", title: str, frames: slice | None = None, roi: Region | None = None) -> None:
+    """`after` is what came of the `frames` and the `roi` of `before`."""
     from turbulence.evaluation.footage import Footage
     from turbulence.evaluation.report import report_page
 
@@ -23,6 +25,6 @@ def write_report(path: Path, result: "Restoration", before: "Source", after: "So
         "Noise": (result.noise, "{:.2%} of white"),
     }
     estimates = {name: "not estimated" if value is None else form.format(value) for name, (value, form) in forms.items()}
-    sides = Footage.open(before, "the input"), Footage.open(after, "the output")
+    sides = replace(Footage.open(before, "the input"), forgiving=True).cut(frames, roi), Footage.open(after, "the output")
     page = report_page(title, summary(result), estimates, result.tilt_correlation, *sides)
     media.write_whole(path, page.encode(errors="backslashreplace"))  # a file's name need not be UTF-8

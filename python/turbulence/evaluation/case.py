@@ -7,6 +7,7 @@ import numpy as np
 
 from turbulence.errors import InputError
 from turbulence.evaluation.footage import Footage, Source
+from turbulence.media.clip import Region
 
 INPUT = "(input)"
 TRUTH = "(truth)"
@@ -21,7 +22,7 @@ class Case:
         truth: Source | None = None,
         input: Source | None = None,
         frames: slice | None = None,
-        roi: tuple[int, int, int, int] | None = None,
+        roi: Region | None = None,
     ) -> None:
         """
         Args:
@@ -38,8 +39,8 @@ class Case:
             raise InputError(f"Give at least one result to score, under a name other than {INPUT} and {TRUTH}.")
         results = {method: Footage.open(source, method) for method, source in restored.items()}
         first = next(iter(results.values()))
-        self.truth = None if truth is None else _cut(Footage.open(truth, "the truth"), frames, roi)
-        self.input = None if input is None else _cut(Footage.open(input, "the input"), frames, roi)
+        self.truth = None if truth is None else Footage.open(truth, "the truth").cut(frames, roi)
+        self.input = None if input is None else Footage.open(input, "the input").cut(frames, roi)
         if self.input and len(first) == 1:
             self.input = self.input[:1]
         self.methods = ({INPUT: self.input} if self.input else {}) | results
@@ -52,14 +53,6 @@ class Case:
     def paths(self) -> list[Path]:
         """The files and folders that it reads."""
         return [path for footage in (*self.methods.values(), self.reference) for path in footage.paths]
-
-
-def _cut(footage: Footage, frames: slice | None, roi: tuple[int, int, int, int] | None) -> Footage:
-    if frames and len(footage) > 1:
-        if (frames.step or 1) < 0 or not footage.indices[frames]:
-            raise InputError(f"--frames must select frames, in order, from {footage.name}: {footage}.")
-        footage = footage[frames]
-    return footage.crop(*roi) if roi else footage
 
 
 def _check(footage: Footage, reference: Footage) -> None:

@@ -12,6 +12,7 @@ from turbulence.evaluation.case import SMALLEST_SIDE, Case
 from turbulence.evaluation.footage import Source
 from turbulence.evaluation.scoring import Perceptual, Scores, score
 from turbulence.evaluation.table import Comparison
+from turbulence.media.clip import Region
 from turbulence.pixels import choose_device
 from turbulence.progress import Progress, Stages
 from turbulence.torch_state import plain_torch
@@ -68,7 +69,7 @@ def evaluate(
     truth: Source | None = None,
     input: Source | None = None,
     frames: slice | None = None,
-    roi: tuple[int, int, int, int] | None = None,
+    roi: Region | None = None,
     **options: Any,
 ) -> Scores:
     """Score one still or video. The arguments are those of `Case`, and the options those of `compare`.

@@ -1,9 +1,9 @@
 """Whatever can be scored, as float32 (H, W, C) frames with 1 as white, read one at a time."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from turbulence import media
 from turbulence.errors import InputError
+from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, as_tensor
 
 Source = str | os.PathLike[str] | media.Clip | Pictures | Collection[Pictures]
@@ -46,6 +47,7 @@ class Footage:
     rows: range
     columns: range
     paths: list[Path]  # the files and the folder that it is read from
+    forgiving: bool = False  # an intact frame stands in for a damaged one
 
     @classmethod
     def open(cls, source: Source, name: str) -> Self:
@@ -57,7 +59,7 @@ class Footage:
             source = [source]  # type: ignore[list-item]
         if not (hasattr(source, "__len__") and len(source)):
             raise InputError(f"{name} must be a path, a picture, or an array or list of at least one frame.")
-        first = next(source.select(slice(1)) if isinstance(source, media.Clip) else iter(source))
+        first = source.first() if isinstance(source, media.Clip) else next(iter(source))
         _, height, width = as_tensor(first).shape
         return cls(name, source, range(len(source)), range(height), range(width), paths)
 
@@ -81,6 +83,13 @@ class Footage:
             raise InputError(f"The region {x},{y},{width},{height} (X,Y,W,H) reaches outside {self.name}: {self}.")
         return replace(self, rows=rows, columns=columns)
 
+    def cut(self, frames: slice | None, roi: Region | None) -> Self:
+        """The part that `restore` reads with these options. One picture stays one picture."""
+        part = self[frames] if frames and len(self) > 1 else self
+        if not part or part.indices.step < 0:
+            raise InputError(f"--frames must select frames, in order, from {self.name}: {self}.")
+        return part.crop(*roi) if roi else part
+
     def spread(self, count: int) -> Self:
         """At most `count` frames, evenly spaced."""
         step = -(-len(self) // count)
@@ -91,13 +100,18 @@ class Footage:
         return self[max(len(self) - count, 0) // 2 :][:count]
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        bounds = self.indices.start, self.indices[-1] + 1, self.indices.step
-        clip = self.pictures
-        pictures = clip.select(slice(*bounds)) if isinstance(clip, media.Clip) else islice(clip, *bounds)
+        frames = slice(self.indices.start, self.indices[-1] + 1, self.indices.step)
+        if not isinstance(self.pictures, media.Clip):
+            return self._from_arrays(islice(self.pictures, frames.start, frames.stop, frames.step))
+        region = self.columns.start, self.rows.start, len(self.columns), len(self.rows)
+        if not self.forgiving:
+            return map(as_frame, self.pictures.select(frames, region))
+        held = accumulate(self.pictures.salvage(frames, region), lambda last, new: last if new is None else new)
+        return (as_frame(self.pictures.first(slice(None), region) if one is None else one) for one in held)
+
+    def _from_arrays(self, pictures: Iterable[Pictures]) -> Iterator[np.ndarray]:
         shape = None
-        for index in self.indices:
-            if (picture := next(pictures, None)) is None:
-                raise InputError(f"{self.name} lists {len(clip)} frames, but frame {index} can't be decoded.")
+        for index, picture in zip(self.indices, pictures, strict=True):
             whole = as_frame(picture)
             shape = shape or whole.shape
             frame = whole[self.rows.start : self.rows.stop, self.columns.start : self.columns.stop]

@@ -59,6 +59,7 @@ def _slider(before: Footage, after: Footage) -> dict[str, Any]:
     return {
         "pictures": [list(map(encoded, footage)) for footage in shown],
         "start": shown[0].indices.start,
+        "step": shown[0].indices.step,
         "total": len(before),
         "width": width,
         "height": height,
