@@ -6,11 +6,21 @@ from typing import TYPE_CHECKING
 from turbulence.errors import InputError
 
 if TYPE_CHECKING:
+    from turbulence.evaluation import evaluate
     from turbulence.restoration import Restoration, VideoRestoration, restore_image, restore_video
     from turbulence.simulation import simulate
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Restoration", "VideoRestoration", "__version__", "restore_image", "restore_video", "simulate"]
+__all__ = [
+    "InputError",
+    "Restoration",
+    "VideoRestoration",
+    "__version__",
+    "evaluate",
+    "restore_image",
+    "restore_video",
+    "simulate",
+]
 
 # These load torch, which takes a second, so the command line's help and its refusals go without them.
 _HOMES = dict.fromkeys(("Restoration", "VideoRestoration", "restore_image", "restore_video"), "restoration") | {

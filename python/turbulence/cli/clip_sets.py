@@ -62,4 +62,6 @@ def _members(folder: Path) -> list[tuple[str, str]]:
 
 
 def _is_footage(path: Path) -> bool:
-    return not path.name.startswith(".") and (path.is_dir() or path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES})
+    return not path.name.startswith(".") and (
+        path.is_dir() or path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}
+    )

@@ -87,7 +87,8 @@ def evaluate(
     talking = STDOUT not in (csv_file, json_file)
     if talking:
         say_table(comparison.table())
-        say(_footnote(comparison, truth, source, border))
+        for note in _notes(comparison, truth, source, border):
+            say(note)
     for file, text in ((csv_file, comparison.to_csv), (json_file, comparison.to_json)):
         if file is not None:
             _write(file, text())
@@ -120,12 +121,13 @@ def _write(file: str, text: str) -> None:
         media.write_whole(Path(file), data)
 
 
-def _footnote(comparison: "Comparison", truth: str | None, source: str | None, border: int) -> str:
+def _notes(comparison: "Comparison", truth: str | None, source: str | None, border: int) -> list[str]:
     notes = [f"A border of {border} pixels is left out."] if border else []
     if any(scores.e_warp is not None for scores in comparison.means.values()):
         notes.append(f"E_warp follows the {'truth' if truth else 'input'}'s flow; lower is steadier.")
         if not truth:
-            notes.append("Blur lowers it too, so it counts only for a result that is not blurred: not softer than the input.")
+            notes.append("Blur lowers it too, so it is no merit in a result that is blurred: softer than the input.")
+            notes.append("A frozen picture has a low input PSNR where the scene moves.")
     if not (truth or source):
         notes.append("Give --truth or --input for more than sharpness.")
-    return " ".join(notes)
+    return notes

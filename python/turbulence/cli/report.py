@@ -13,7 +13,15 @@ if TYPE_CHECKING:
     from turbulence.restoration import Restoration
 
 
-def write_report(path: Path, result: "Restoration", before: "Source", after: "Source", title: str, frames: slice | None = None, roi: Region | None = None) -> None:
+def write_report(
+    path: Path,
+    result: "Restoration",
+    before: "Source",
+    after: "Source",
+    title: str,
+    frames: slice | None = None,
+    roi: Region | None = None,
+) -> None:
     """`after` is what came of the `frames` and the `roi` of `before`."""
     from turbulence.evaluation.footage import Footage
     from turbulence.evaluation.report import report_page
@@ -24,7 +32,12 @@ def write_report(path: Path, result: "Restoration", before: "Source", after: "So
         "Tilt": (result.tilt_rms, "{:.2f} pixels rms"),
         "Noise": (result.noise, "{:.2%} of white"),
     }
-    estimates = {name: "not estimated" if value is None else form.format(value) for name, (value, form) in forms.items()}
-    sides = replace(Footage.open(before, "the input"), forgiving=True).cut(frames, roi), Footage.open(after, "the output")
+    estimates = {
+        name: "not estimated" if value is None else form.format(value) for name, (value, form) in forms.items()
+    }
+    sides = (
+        replace(Footage.open(before, "the input"), forgiving=True).cut(frames, roi),
+        Footage.open(after, "the output"),
+    )
     page = report_page(title, summary(result), estimates, result.tilt_correlation, *sides)
     media.write_whole(path, page.encode(errors="backslashreplace"))  # a file's name need not be UTF-8

@@ -14,7 +14,7 @@ from turbulence.evaluation.footage import as_bytes, grey, levels
 
 _FINEST_FLOW = 2**20  # pixels; a larger frame's flow is found at half its size, or less
 _REACH = 3  # pairs on each side over which the flow's shimmer is averaged out
-_JOLT = 3.0  # how many times the rest a frame's rigid motion must be, to be the camera's and not the air's
+_JOLT = 5.0  # how many times the rest a frame's rigid motion must be, to be the camera's and not the air's
 _CUT = 0.25  # the share of pixels in view under which two frames show different things
 _TRACKS = 80
 

@@ -26,9 +26,9 @@ _VARIATIONS = np.geomspace(1e-4, 10, 61)  # the histogram's edges, in pixels per
 
 @dataclass(frozen=True)
 class Trace:
-    """What the plots show of one video. Positions are those in the whole clip."""
+    """What the plots show of one video."""
 
-    excerpt: Footage
+    place: Footage  # the same excerpt of the guide, whose frame numbers and positions label every plot
     picture: np.ndarray  # (H, W, C) bytes: the excerpt's first frame
     tracks: np.ndarray  # (T, N, 2)
     row: int
@@ -46,10 +46,11 @@ def trace(videos: Mapping[str, Footage], guide: Footage) -> dict[str, Trace]:
     *_, (x, y) = cv2.minMaxLoc(totals[: len(detail) - height + 1, : detail.shape[1] - width + 1])
     margin = height // 8
     row = margin + int(detail[y + margin : y + height - margin, x : x + width].sum(1).argmax())
-    return {name: _trace(video.middle(_FRAMES).crop(x, y, width, height), row) for name, video in videos.items()}
+    place, *excerpts = (video.middle(_FRAMES).crop(x, y, width, height) for video in (guide, *videos.values()))
+    return {name: _trace(excerpt, place, row) for name, excerpt in zip(videos, excerpts, strict=True)}
 
 
-def _trace(excerpt: Footage, row: int) -> Trace:
+def _trace(excerpt: Footage, place: Footage, row: int) -> Trace:
     black, white = levels(*excerpt.spread(3))
     frames = [as_bytes(frame, black, white) for frame in excerpt]
     greys = [as_bytes(grey(frame), 0, 255) for frame in frames]
@@ -57,10 +58,10 @@ def _trace(excerpt: Footage, row: int) -> Trace:
     variations = np.array([flow_variation(greys[start], greys[start + 1]) for start in starts])
     counts, _ = np.histogram(variations.astype(float).clip(_VARIATIONS[0], _VARIATIONS[-1]), _VARIATIONS)
     return Trace(
-        excerpt,
+        place,
         picture=frames[0],
-        tracks=klt_tracks(greys, corners(greys[0])) + np.array([excerpt.columns.start, excerpt.rows.start]),
-        row=excerpt.rows[row],
+        tracks=klt_tracks(greys, corners(greys[0])) + np.array([place.columns.start, place.rows.start]),
+        row=place.rows[row],
         slice=np.array([frame[row] for frame in frames]),
         shares=counts / variations.size,
         variation=float(variations.mean()),
@@ -75,7 +76,7 @@ def _show(axes: Axes, picture: np.ndarray, columns: range, rows: range, **style:
 
 
 def draw_tracks(axes: Axes, found: Trace) -> None:
-    _show(axes, found.picture, found.excerpt.columns, found.excerpt.rows)
+    _show(axes, found.picture, found.place.columns, found.place.rows)
     x, y = found.tracks.transpose(2, 0, 1)
     axes.axhline(found.row, color="deepskyblue", linewidth=1, linestyle="--")
     axes.plot(x, y, color="yellow", linewidth=0.8, path_effects=[withStroke(linewidth=1.6, foreground="black")])
@@ -84,7 +85,7 @@ def draw_tracks(axes: Axes, found: Trace) -> None:
 
 
 def draw_slice(axes: Axes, found: Trace) -> None:
-    _show(axes, found.slice, found.excerpt.columns, found.excerpt.indices, aspect="auto", interpolation="nearest")
+    _show(axes, found.slice, found.place.columns, found.place.indices, aspect="auto", interpolation="nearest")
     axes.locator_params("y", integer=True, nbins=5)
     axes.set_ylabel("frame")
 

@@ -91,8 +91,8 @@ def _plot(draw: Callable[[Axes, Any], None], data: object, height: float) -> str
 
 
 def _motion(before: Footage, after: Footage) -> dict[str, Any]:
-    traces = trace({"before": before, "after": after}, after)
-    height, width = traces["after"].excerpt.size
+    traces = trace({"before": before, "after": after}, before)
+    height, width = traces["after"].place.size
     return {
         "tracks": {name: _plot(draw_tracks, found, 0.7 + 3.8 * height / width) for name, found in traces.items()},
         "slices": {name: _plot(draw_slice, found, 2.4) for name, found in traces.items()},

@@ -8,7 +8,7 @@ from itertools import chain, repeat
 import numpy as np
 from torch import Tensor
 
-from turbulence.evaluation.alignment import Match, find_alignment, lay
+from turbulence.evaluation.alignment import Match, find_alignment, gaussian, lay
 from turbulence.evaluation.case import INPUT, Case
 from turbulence.evaluation.fidelity import sharpness, ssim
 from turbulence.evaluation.footage import Footage, grey
@@ -19,6 +19,7 @@ from turbulence.progress import Advance
 Perceptual = Callable[[Tensor, Tensor], Tensor]
 
 _EXACT = 1e-10  # the least squared error, so that one exact frame counts as 100 dB and not as infinity
+_COARSE = 4.0  # pixels: the scale at which footage shows its scene more than its turbulence
 _ALIGNMENT_FRAMES = 32
 _ALIGNMENT_PIXELS = 2**24  # of all those frames together
 
@@ -38,6 +39,8 @@ class Scores:
     xt_psnr: float | None = None
     """The mean PSNR of the x-t slices, one for each row."""
     sharpness: float | None = None
+    input_psnr: float | None = None
+    """PSNR against the input, both blurred past the shimmer. Lost motion lowers it. Only with no truth."""
     blurred: bool | None = None
     """Whether the result is softer than the input, in which case a low `e_warp` is no merit. Only with no truth."""
 
@@ -94,6 +97,10 @@ class _Tally:
         for name, value in found.items():
             self._values[name].append(float(value))
 
+    def add_likeness(self, frame: np.ndarray, raw: np.ndarray) -> None:
+        difference = gaussian(grey(frame.clip(0, 1)) - grey(raw.clip(0, 1)), _COARSE)[self._inner]
+        self._values["input_error"].append(float(np.square(difference).mean()))
+
     def scores(self) -> Scores:
         values = {name: np.array(column) for name, column in self._values.items()}
         if "error" in values:
@@ -102,6 +109,8 @@ class _Tally:
             values["aligned_psnr"] = np.array(_decibels(values.pop("aligned_error"), detailed))
             if len(errors) > 1:
                 values["xt_psnr"] = np.array(_decibels(self._row_errors / len(errors), self._detailed_rows))
+        if "input_error" in values:
+            values["input_psnr"] = -10 * np.log10(values.pop("input_error").mean().clip(_EXACT))
         return Scores(**{name: column.mean().item() for name, column in values.items()})
 
 
@@ -117,6 +126,8 @@ def score(case: Case, border: int, match: bool, lpips: Perceptual | None, advanc
     for truth, motion, *frames in zip(case.truth or repeat(None), _guide(case), *case.methods.values(), strict=False):
         for tally, frame in zip(tallies, frames, strict=True):
             tally.add(frame, truth, motion)
+            if case.input and not case.truth and tally is not tallies[0]:
+                tally.add_likeness(frame, frames[0])
         advance(1 / len(case.reference))
     scores = {method: tally.scores() for method, tally in zip(case.methods, tallies, strict=True)}
     if case.truth or not case.input:

@@ -20,6 +20,7 @@ _COLUMNS = {
     "e_warp": ("E_warp", ".2e"),
     "xt_psnr": ("x-t PSNR", ".2f"),
     "sharpness": ("sharpness", ".4f"),
+    "input_psnr": ("input PSNR", ".2f"),
     "blurred": ("blurred", ""),
 }
 
