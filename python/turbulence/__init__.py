@@ -24,7 +24,8 @@ __all__ = [
 
 # These load torch, which takes a second, so the command line's help and its refusals go without them.
 _HOMES = dict.fromkeys(("Restoration", "VideoRestoration", "restore_image", "restore_video"), "restoration") | {
-    "simulate": "simulation"
+    "evaluate": "evaluation",
+    "simulate": "simulation",
 }
 
 

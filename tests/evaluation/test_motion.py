@@ -15,7 +15,7 @@ def test_what_a_mover_covers_is_hidden(photo):
 def test_shimmer_is_averaged_out_but_shake_and_cuts_are_not():
     rng, everywhere = np.random.default_rng(0), np.ones((64, 64), bool)
     shimmer = np.diff(rng.normal(0, 0.3, (10, 64, 64, 2)), axis=0)
-    real = np.array([3, -4, 5, 4, -6, 3, -5, 4, -3])[:, None, None, None] * np.ones((64, 64, 2))
+    real = np.array([3, -4, 5, -4, 6, -3, 5, -4, 3])[:, None, None, None] * np.ones((64, 64, 2))
     raw = [Motion(flow, everywhere) for flow in real + shimmer]
     raw[8] = Motion(rng.normal(0, 30, (64, 64, 2)), ~everywhere)
     flows = np.array([motion.flow for motion in without_shimmer(raw)])
