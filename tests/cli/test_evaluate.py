@@ -75,3 +75,13 @@ def test_refusals(run, clips, arguments, message):
     status, out, err = run(f"evaluate {arguments}")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+def test_litter_is_no_clip_and_a_folder_of_arrays_is_one(run, frames, clips):
+    Path("truth/notes.txt").write_text("shot at noon")
+    Path("truth/.cache").mkdir()
+    assert list(json.loads(run("evaluate truth/{clip} truth --json -").out)["clips"]) == ["b9", "b10"]
+    Path("arrays/previews").mkdir(parents=True)
+    for index, frame in enumerate(frames):
+        np.save(f"arrays/{index}.npy", frame)
+    assert json.loads(run("evaluate arrays --truth in --json -").out)["means"]["arrays"]["psnr"] == 100

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from turbulence.errors import InputError
-from turbulence.media.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from turbulence.media.formats import FRAME_FAMILIES, VIDEO_SUFFIXES
 from turbulence.media.inputs import natural_key
 from turbulence.media.reading import reading
 
 PLACEHOLDER = "{clip}"
+_FRAME_SUFFIXES = frozenset().union(*FRAME_FAMILIES)
 
 
 def pair_clips(paths: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -49,19 +50,21 @@ def _matches(pattern: str) -> list[tuple[str, str]]:
     first, *rest = str(Path(pattern)).split(PLACEHOLDER)
     expression = f"{re.escape(first)}(?P<clip>.+){'(?P=clip)'.join(map(re.escape, rest))}"
     places = glob.glob("*".join(map(glob.escape, [first, *rest])))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    matches = (re.fullmatch(expression, place, re.DOTALL) for place in places if _is_footage(Path(place)))
+    if not rest[-1]:  # with no suffix to go by, notes and logs would pass for clips
+        places = [place for place in places if _is_footage(Path(place))]
+    matches = (re.fullmatch(expression, place, re.DOTALL) for place in places)
     return [(match["clip"], match[0]) for match in matches if match]
 
 
 def _members(folder: Path) -> list[tuple[str, str]]:
     with reading(folder):
         entries = list(filter(_is_footage, folder.iterdir())) if folder.is_dir() else []
-    if any(entry.suffix.lower() in IMAGE_SUFFIXES for entry in entries):
+    if any(entry.suffix.lower() in _FRAME_SUFFIXES for entry in entries):
         return []
     return [(entry.name if entry.is_dir() else entry.stem, str(entry)) for entry in entries]
 
 
 def _is_footage(path: Path) -> bool:
     return not path.name.startswith(".") and (
-        path.is_dir() or path.suffix.lower() in {*IMAGE_SUFFIXES, *VIDEO_SUFFIXES}
+        path.is_dir() or path.suffix.lower() in {*_FRAME_SUFFIXES, *VIDEO_SUFFIXES, ".ser"}
     )
