@@ -65,6 +65,11 @@ class Shoot:
         tilt = fields.at_nodes(fields.noise(self.count, self.generator), 1)
         return (tilt - self.random.random() * tilt.mean((2, 3), keepdim=True)) * (rms / tilt.std())
 
+    def air(self, optics: Optics) -> tuple[Tensor, Blur]:
+        """Tilts and blurs, with no halo: a few frames can't tell one from a scene of less contrast."""
+        tilt, blur = Air(optics, self.size, CPU).draw(self.count, self.generator)
+        return tilt, replace(blur, halo=None)
+
     def expose(self, blur: Blur, most: float) -> Blur:
         """A long exposure averages the speckle."""
         mean = blur.weights.mean((0, 2, 3), keepdim=True)
@@ -73,7 +78,7 @@ class Shoot:
     def through_air(self, optics: Optics, loosely: bool) -> tuple[Tensor, Tensor]:
         """Frames and their tilts."""
         random = self.random
-        tilt, blur = Air(optics, self.size, CPU).draw(self.count, self.generator)
+        tilt, blur = self.air(optics)
         if not loosely:
             return tilt_then_blur(self.scene[None], tilt, blur), tilt
         if self.sometimes(0.7):
@@ -109,7 +114,7 @@ class Shoot:
     def by_video_camera(self, optics: Optics) -> tuple[Tensor, Tensor]:
         """Real air, and a camera that already undoes much of its blur."""
         random = self.random
-        tilt, blur = Air(optics, self.size, CPU).draw(self.count, self.generator)
+        tilt, blur = self.air(optics)
         if self.sometimes(0.7):
             tilt = self.rough_tilt(min(optics.tilt_rms * log_uniform(random, 0.35, 1.3), 5))
         gamma = random.uniform(1, 2.4)

@@ -8,25 +8,30 @@ from turbulence.errors import InputError
 if TYPE_CHECKING:
     from turbulence.evaluation import evaluate
     from turbulence.restoration import Restoration, VideoRestoration, restore_image, restore_video
-    from turbulence.simulation import simulate
+    from turbulence.simulation import RandomTurbulence, Simulation, SimulationSettings, simulate, simulate_stream
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "RandomTurbulence",
     "Restoration",
+    "Simulation",
+    "SimulationSettings",
     "VideoRestoration",
     "__version__",
     "evaluate",
     "restore_image",
     "restore_video",
     "simulate",
+    "simulate_stream",
 ]
 
 # These load torch, which takes a second, so the command line's help and its refusals go without them.
-_HOMES = dict.fromkeys(("Restoration", "VideoRestoration", "restore_image", "restore_video"), "restoration") | {
-    "evaluate": "evaluation",
-    "simulate": "simulation",
-}
+_HOMES = dict.fromkeys(("Restoration", "VideoRestoration", "restore_image", "restore_video"), "restoration")
+_HOMES |= {"evaluate": "evaluation"}
+_HOMES |= dict.fromkeys(
+    ("RandomTurbulence", "Simulation", "SimulationSettings", "simulate", "simulate_stream"), "simulation"
+)
 
 
 def __getattr__(name: str) -> object:

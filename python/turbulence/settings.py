@@ -9,6 +9,7 @@ from turbulence.convrt.steadying import SteadyingSettings
 from turbulence.errors import InputError, require_within
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.media.formats import MAX_SIDE
+from turbulence.optics.parameters import MAX_D_OVER_R0
 from turbulence.priors import PriorSettings
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tiling.windows import WindowSettings
@@ -55,6 +56,7 @@ def choose_settings(
         raise InputError(f"preset must be one of {', '.join(PRESETS)}, got {preset!r}")
     require_within("sharpen", sharpen, 0, MAX_SHARPEN)
     require_within("seed", seed, 0, 2**63)
+    require_within("D/r0", d_over_r0 or 0, 0, MAX_D_OVER_R0)
     given = {name: value for name, value in (("d_over_r0", d_over_r0), ("sampling", sampling)) if value is not None}
     start = replace(PaperSettings().optics, **given)  # `Optics` checks the ranges
 

@@ -16,7 +16,7 @@ def test_version(run):
 
 
 def test_no_command(run):
-    assert run("") == (2, "", "turbulence: Give a command: restore, evaluate, demo or info.\n")
+    assert run("") == (2, "", "turbulence: Give a command: restore, simulate, evaluate, demo or info.\n")
 
 
 def test_info_gives_each_op_its_back_end_and_reason(run):

@@ -59,6 +59,11 @@ def test_p2s_matches_exact_psfs(d_over_r0, limit, sampling):
     assert ((fast - exact).norm(dim=(1, 2)) / exact.norm(dim=(1, 2))).mean() < limit
 
 
+def test_the_network_by_convolutions_is_the_same():
+    p2s, coefficients = trained_p2s(CPU), draw(BLUR_MODES, 3, 37)
+    torch.testing.assert_close(p2s.of_rows(coefficients), p2s(coefficients), atol=1e-6, rtol=0)
+
+
 def test_p2s_adds_the_mean_blur_of_the_modes_that_it_lacks():
     p2s = trained_p2s(CPU)
     mean = torch.tensordot(p2s(draw(BLUR_MODES, 3, 4000)).mean(0), p2s.basis_for(Optics(3), 41), dims=1)

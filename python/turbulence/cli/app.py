@@ -9,12 +9,13 @@ from turbulence.cli.demo import demo
 from turbulence.cli.evaluate import evaluate
 from turbulence.cli.info import info
 from turbulence.cli.restore import restore
+from turbulence.cli.simulate import simulate
 from turbulence.cli.text import say
 
 app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (restore, evaluate, demo, info):
+for command in (restore, simulate, evaluate, demo, info):
     app.command()(command)
 
 
@@ -28,4 +29,4 @@ def _start(
         say(f"turbulence {turbulence.__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        raise typer.TyperException("Give a command: restore, evaluate, demo or info.")
+        raise typer.TyperException("Give a command: restore, simulate, evaluate, demo or info.")

@@ -1,5 +1,6 @@
 """How a Zernike coefficient varies across the scene. Distances are in footprints."""
 
+import cmath
 import functools
 import math
 from collections.abc import Sequence
@@ -47,10 +48,14 @@ def layer_correlation(mode: int, distance: float, angle: float = 0.0) -> float:
     return float(_power(n) @ (jv(0, argument) + sign * jv(2 * abs(m), argument)))
 
 
-def path_correlation(mode: int, distance: float, angle: float = 0.0) -> float:
-    """The same for turbulence that is uniform from the camera to the scene."""
+def path_correlation(mode: int, distance: float, angle: float = 0.0, blown: tuple[float, float] = (0, 0)) -> float:
+    """The same for turbulence that is uniform from the camera to the scene.
+
+    `blown` is how far wind moves the air, in apertures along x and y, before the second point is looked at.
+    """
     stretches, weights = _uniform_air(24)
-    return float(weights @ [layer_correlation(mode, distance * stretch, angle) for stretch in stretches])
+    gaps = cmath.rect(distance, angle) * stretches - complex(*blown) * (1 + stretches)  # in beam widths
+    return float(weights @ [layer_correlation(mode, *cmath.polar(gap)) for gap in gaps])
 
 
 @functools.cache

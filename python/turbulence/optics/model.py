@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from turbkern import basis_conv
+from turbulence.optics.halo import halo_of
 from turbulence.optics.parameters import Optics
 from turbulence.optics.resampling import displace
 
@@ -18,10 +19,11 @@ class Blur:
     weights: Tensor  # (N, K, h, w)
     basis: Tensor  # (K, S, S)
     spacing: int  # pixels between nodes
+    halo: Tensor | None = None  # the share of the light that falls beyond the basis: one number, or (H, W)
 
 
 def psf_support(optics: Optics) -> int:
-    """The odd width in pixels that holds a PSF's core and speckle, and about 95% of its light."""
+    """The odd width in pixels that holds a PSF's core and speckle, and over 90% of its light."""
     return 2 * math.ceil(optics.sampling * min(4 + optics.d_over_r0, 10)) + 1
 
 
@@ -33,7 +35,12 @@ def tilt_then_blur(image: Tensor, tilt: Tensor, blur: Blur, scatter: bool = Fals
     tilted = displace(image, tilt)
     light = torch.einsum("nkhw,k->nhw", blur.weights, blur.basis.sum((1, 2)))
     weights = blur.weights / light[:, None]
-    blurred = basis_conv(tilted, weights, blur.basis, blur.spacing, scatter)
-    if scatter:
-        return blurred / basis_conv(torch.ones_like(tilted[:, :1]), weights, blur.basis, blur.spacing, scatter)
-    return blurred
+    if scatter:  # As a further channel, the flat field shares the work of mixing the PSFs.
+        with_flat = torch.cat([tilted, tilted.new_ones(()).expand_as(tilted[:, :1])], 1)
+        blurred, flat = basis_conv(with_flat, weights, blur.basis, blur.spacing, scatter).split([image.shape[1], 1], 1)
+        blurred = blurred / flat
+    else:
+        blurred = basis_conv(tilted, weights, blur.basis, blur.spacing)
+    if blur.halo is None:
+        return blurred
+    return blurred.lerp(halo_of(tilted, blur.basis.shape[-1]), blur.halo.to(blurred.dtype))

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from turbulence.errors import require_within
 from turbulence.optics.zernike import TILT_MODES, noll_covariance
 
-MAX_D_OVER_R0 = 6.0  # the strongest turbulence that the P2S network is trained for
+STRONGEST = 8.0  # D/r0 that can be simulated
+MAX_D_OVER_R0 = 6.0  # that can be restored
 SAMPLING_RANGE = (0.25, 8.0)
 
 
@@ -20,9 +22,23 @@ class Optics:
     """The aperture's width in scene pixels: the scale on which tilt and blur change across the picture."""
 
     def __post_init__(self) -> None:
-        require_within("D/r0", self.d_over_r0, 0, MAX_D_OVER_R0)
+        require_within("D/r0", self.d_over_r0, 0, STRONGEST)
         require_within("sampling", self.sampling, *SAMPLING_RANGE)
         require_within("footprint", self.footprint, 1)
+
+    @classmethod
+    def from_physical(
+        cls, aperture: float, focal_length: float, pixel_pitch: float, wavelength: float, range: float, cn2: float
+    ) -> Self:
+        """From SI units, for a spherical wave in uniform air: r0 = (0.423 k^2 Cn2 3L/8)^(-3/5).
+
+        >>> optics = Optics.from_physical(0.1, 1.0, 2.5e-6, 500e-9, 1000, 1e-14)
+        >>> round(optics.d_over_r0, 2), round(optics.sampling, 2), round(optics.footprint, 2)
+        (2.75, 2.0, 40.0)
+        """
+        d_over_r0 = aperture * (0.423 * (2 * math.pi / wavelength) ** 2 * cn2 * 3 / 8 * range) ** (3 / 5)
+        pixel_angle = pixel_pitch / focal_length
+        return cls(d_over_r0, wavelength / aperture / pixel_angle, aperture / range / pixel_angle)
 
     @property
     def phase_scale(self) -> float:

@@ -20,6 +20,15 @@ def _pupil(samples: int) -> tuple[Tensor, Tensor, Tensor]:
     return x, y, ((1 - torch.hypot(x, y)) * samples / 2 + 0.5).clamp(0, 1)
 
 
+@functools.lru_cache(8)
+def _modes_on_pupil(modes: tuple[int, ...], samples: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """High orders need double precision, and soar outside the disc: a cell on its rim takes its open part's value."""
+    with torch.inference_mode(False):  # the cached table may later meet autograd
+        x, y, opening = _pupil(samples)
+        inwards = torch.where(opening < 1, (1 - opening / samples) / torch.hypot(x, y), 1)
+        return zernike(modes, inwards * x, inwards * y).to(device, dtype)
+
+
 def exact_psf(coefficients: Tensor, modes: Sequence[int], sampling: float, size: int, pupil: int = 64) -> Tensor:
     """|Fourier transform of the aberrated pupil|^2, as each pixel's share of all the light.
 
@@ -29,8 +38,8 @@ def exact_psf(coefficients: Tensor, modes: Sequence[int], sampling: float, size:
     >>> round(exact_psf(torch.zeros(1), [4], sampling=2, size=5)[2, 2].item(), 3)
     0.196
     """
-    x, y, opening = (part.to(coefficients) for part in _pupil(pupil))
-    phase = torch.tensordot(coefficients, zernike(modes, x, y), dims=1)
+    x, _, opening = (part.to(coefficients) for part in _pupil(pupil))
+    phase = torch.tensordot(coefficients, _modes_on_pupil(tuple(modes), pupil, x.dtype, x.device), dims=1)
     pixels = torch.arange(size).to(coefficients) - size // 2
     fourier = torch.exp(-1j * math.pi / sampling * pixels[:, None] * x[0])
     field = fourier @ torch.complex(opening * phase.cos(), opening * phase.sin()) @ fourier.T

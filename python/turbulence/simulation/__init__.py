@@ -1,0 +1,8 @@
+"""Clean pictures -> turbulent frames."""
+
+from turbulence.simulation.air import Air
+from turbulence.simulation.augmentation import Draw, RandomTurbulence
+from turbulence.simulation.settings import SimulationSettings
+from turbulence.simulation.simulator import Simulation, simulate, simulate_stream
+
+__all__ = ["Air", "Draw", "RandomTurbulence", "Simulation", "SimulationSettings", "simulate", "simulate_stream"]
