@@ -77,7 +77,9 @@ def save_ser():
 def film():
     """Encodes RGB frames as a camera would. With `sound`, a tone that rises by 400 Hz each second goes with them."""
 
-    def encode(path, frames, codec="libx264", options=None, stamps=None, sound=None, muxing=None, **fields):
+    def encode(
+        path, frames, codec="libx264", options=None, stamps=None, sound=None, muxing=None, layout="mono", **fields
+    ):
         tick = Fraction(1, 25 if stamps is None else 1000)
         with av.open(path, "w", options=muxing) as container:
             stream = container.add_stream(codec, 25, options, time_base=tick)
@@ -86,7 +88,7 @@ def film():
             for name, value in fields.items():
                 setattr(stream.codec_context, name, value)
             if sound:
-                track = container.add_stream(sound, 48000, layout="mono")
+                track = container.add_stream(sound, 48000, layout=layout)
                 time = np.arange(len(frames) * 1920) / 48000
                 tone = np.sin(2 * np.pi * (300 * time + 200 * time**2))[None].astype(np.float32) / 2
                 samples = av.AudioFrame.from_ndarray(tone, "flt", "mono")

@@ -163,3 +163,11 @@ def test_mutated_files_give_frames_or_a_refusal(tmp_path, film, scene, mutations
 )
 def test_promised_length(data, length):
     assert promised_length(io.BytesIO(data)) == length
+
+
+def test_absurd_index_is_damage_and_not_a_lack_of_memory(tmp_path, film, scene, refusal):
+    path = film(tmp_path / "a.mp4", scene(4))
+    data = bytearray(path.read_bytes())
+    data[data.index(b"stsz") + 20] = 0x3F  # the top byte of the second frame's size
+    path.write_bytes(data)
+    assert "truncated" in refusal(path)

@@ -230,6 +230,25 @@ def test_sound_stays_with_its_frames(film, scene, suffix, name, sound, frames):
     assert match.max() > 0.95 * len(time) / 4
 
 
+@pytest.mark.parametrize(("suffix", "channels"), [(".mp4", 2), (".webm", 2), (".mkv", 4)])
+def test_unusual_speakers(film, scene, suffix, channels):
+    with av.open(copy(film("in.mov", scene(5), sound="pcm_s16be", layout="quad"), f"a{suffix}")) as container:
+        assert next(container.decode(audio=0)).layout.nb_channels == channels
+
+
+def test_corrupt_timestamp_in_the_sound_is_passed_over(film, scene):
+    with av.open(film("in.mkv", scene(25), sound="pcm_s16le")) as source, av.open("leap.mkv", "w") as target:
+        streams = [target.add_stream_from_template(stream) for stream in source.streams]
+        packets = [packet for packet in source.demux() if packet.size]
+        leap = av.Packet(bytes(960))
+        leap.stream, leap.time_base, leap.pts, leap.dts = streams[1], Fraction(1), 10**6, 10**6
+        for packet in packets:
+            packet.stream = streams[packet.stream.index]
+        target.mux([packet for packet in packets if packet.stream is streams[0]] + [leap])
+    with av.open(copy("leap.mkv", "a.mkv", slice(1, None))) as container:
+        assert container.duration / 1e6 == pytest.approx(24 / 25, abs=0.01)
+
+
 def test_whole_sound_is_copied_untouched(film, scene):
     def packets(path):
         with av.open(path) as container:

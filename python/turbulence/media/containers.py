@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from turbulence.errors import InputError
 from turbulence.media.ffmpeg_frames import DECODER_OPTIONS
 from turbulence.media.formats import check_size
-from turbulence.media.reading import reading
+from turbulence.media.reading import damaged, reading
 
 if TYPE_CHECKING:
     from av import VideoStream
@@ -28,7 +28,7 @@ def open_container(path: Path) -> "InputContainer":
     with reading(path, av.FFmpegError):
         try:
             return av.open(f"file:{path}", options=_OPEN_OPTIONS, metadata_errors="ignore")
-        except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
+        except (av.InvalidDataError, av.ArgumentError, av.EOFError, av.MemoryError) as error:
             raise InputError(f"{path} is truncated, corrupt, or not a video in a known format.") from error
 
 
@@ -42,4 +42,7 @@ def open_video(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{path} has no video stream that can be decoded.")
         check_size(path, stream.width, stream.height)
-        yield container, stream
+        try:
+            yield container, stream
+        except av.MemoryError as error:  # how FFmpeg refuses an absurd size in an index
+            raise damaged(path) from error

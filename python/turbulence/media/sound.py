@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer
 
 _LEAD_IN = 1  # seconds decoded before a cut, since a packet of sound depends on those before it
+_LONGEST_GAP = 300  # seconds; a longer one is a corrupt timestamp, and its silence would fill the memory
 _BITS_PER_CHANNEL = 96_000  # a second, for AAC and Opus
 _LOSSY_RATE = 48_000  # which both take
 
@@ -52,7 +53,7 @@ def _packets(source: "InputContainer", track: "AudioStream") -> Iterator["Packet
     """Damage to the sound must not cost the restored picture."""
     import av
 
-    with suppress(av.InvalidDataError):
+    with suppress(av.InvalidDataError, av.MemoryError):
         yield from (packet for packet in source.demux(track) if not packet.is_corrupt)
 
 
@@ -75,11 +76,14 @@ def _add_encoder(output: "OutputContainer", codec: str, track: "AudioStream") ->
 
     lossy = codec in ("aac", "libopus")
     rate = _LOSSY_RATE if lossy and (codec, track.sample_rate) != ("aac", 44_100) else track.sample_rate
-    channels = min(track.channels, 8)
-    target = output.add_stream(codec, rate, layout=f"{channels}c", time_base=Fraction(1, rate))
+    if track.channels > 8 or (lossy and track.channels not in (1, 2, 6, 8)):
+        layout = "stereo"  # the encoders have no such arrangement of speakers
+    else:  # the usual arrangement for so many channels, unless the track names one that can be kept
+        layout = f"{track.channels}c" if lossy or "channels" in track.layout.name else track.layout.name
+    target = output.add_stream(codec, rate, layout=layout, time_base=Fraction(1, rate))
     assert isinstance(target, av.AudioStream)
     if lossy:
-        target.bit_rate = _BITS_PER_CHANNEL * channels
+        target.bit_rate = _BITS_PER_CHANNEL * target.layout.nb_channels
     if codec == "flac":
         target.format = av.AudioFormat("s32")  # 24 bits
     return target
@@ -97,22 +101,32 @@ def _cut(source: "InputContainer", track: "AudioStream", start: Fraction, end: F
         graph.add("atrim", f"end={float(end - start):.6f}"),
         graph.add("abuffersink"),
     ).configure()
+    for frame in chain(_overlapping(source, track, start, end), [None]):
+        with suppress(av.FFmpegError):  # a frame in another format than the track's becomes silence
+            graph.push(frame)
+        with suppress(av.BlockingIOError, av.EOFError):
+            while isinstance(pulled := graph.pull(), av.AudioFrame):
+                yield pulled
+
+
+def _overlapping(
+    source: "InputContainer", track: "AudioStream", start: Fraction, end: Fraction
+) -> Iterator["AudioFrame"]:
+    import av
+
     if start > _LEAD_IN:
         with suppress(av.FFmpegError):  # a file with no index is read from its beginning
             source.seek(int((start - _LEAD_IN) * av.time_base))
+    reached = start
     for packet in _packets(source, track):
         with suppress(av.FFmpegError):  # a damaged packet becomes silence
             for frame in track.decode(packet):
-                if frame.pts is None or (frame.pts * packet.time_base + Fraction(frame.samples, frame.rate)) > start:
-                    graph.push(frame)
-        if not packet.size:
-            graph.push(None)
-        try:
-            while isinstance(pulled := graph.pull(), av.AudioFrame):
-                yield pulled
-        except av.BlockingIOError:
-            continue
-        except av.EOFError:
+                time = reached if frame.pts is None else frame.pts * packet.time_base
+                after = time + Fraction(frame.samples, frame.rate)
+                if after > reached and time < min(end, reached + _LONGEST_GAP):
+                    reached = after
+                    yield frame
+        if reached >= end:
             return
 
 
