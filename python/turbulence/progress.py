@@ -19,12 +19,13 @@ class Stages:
     ) -> None:
         """`costs` are the stages' expected times, in any unit. Each stage runs once for each piece."""
         self.seconds: dict[str, float] = {}
-        self._shares = {name: cost / sum(costs.values()) / pieces for name, cost in costs.items()}
-        self._progress, self._device, self._done = progress, device, 0.0
+        self._shares = {name: cost / sum(costs.values()) for name, cost in costs.items()}
+        self._pieces, self._progress, self._device, self._done = pieces, progress, device, 0.0
 
     @contextmanager
-    def run(self, name: str) -> Iterator[Advance]:
-        span = self._shares[name]
+    def run(self, name: str, pieces: int | None = None) -> Iterator[Advance]:
+        """`pieces` is how often this stage runs, if not once for each piece."""
+        span = self._shares[name] / (pieces or self._pieces)
         end = self._done + span
 
         def advance(share: float) -> None:

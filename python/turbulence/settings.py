@@ -11,6 +11,7 @@ from turbulence.fitting.registration import RegistrationSettings
 from turbulence.media.formats import MAX_SIDE
 from turbulence.optics.parameters import MAX_D_OVER_R0
 from turbulence.priors import PriorSettings
+from turbulence.survey.selection import SelectionSettings
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tiling.windows import WindowSettings
 from turbulence.tmfs.joint import JointSettings
@@ -26,8 +27,7 @@ class Settings:
     d_over_r0: float | None = None
     sampling: float | None = None
     seed: int = 0
-    most_frames: int = 64
-    """Of a longer clip, only this many of the sharpest are used. More cost time and gain little."""
+    selection: SelectionSettings = field(default_factory=SelectionSettings)
     tiles: TileSettings = field(default_factory=TileSettings)
     windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)

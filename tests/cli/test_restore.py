@@ -92,7 +92,7 @@ def test_depth_and_scale_are_kept_where_the_format_can(run, frames, stored, whit
         ("in/8.png -o out.png", "2 frames"),
         ("in in/8.png -o out.png", "in is a clip of its own"),
         ("in/8.png in/9.png small.png -o out.png", "small.png is 20 x 20"),
-        ("in/8.png in/9.png truncated.png -o out.png", "truncated.png is truncated"),
+        ("truncated.png -o out.png", "truncated.png is truncated"),
         ("in/8.png in/9.png -o in/8.png --overwrite", "in/8.png is one of the inputs"),
         ("in -o out.png --json in/8.png --overwrite", "in/8.png is one of the inputs"),
         ("in -o in/out.png", "inside the input folder"),

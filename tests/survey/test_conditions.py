@@ -2,58 +2,67 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from turbulence import restore_image, simulate
-from turbulence.evaluation import psnr
-from turbulence.survey.conditions import exposures, mend_stuck_pixels, picture_area
+from turbulence.fitting.filters import smooth
 
 
-def restored(frames):
-    return restore_image(frames, preset="fast")
+def noise(like):
+    return torch.randn(like.shape, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.fixture(scope="module")
-def expected(turbulent):
-    return restored(turbulent).image
+def test_clean_footage_has_no_faults(survey, turbulent):
+    found = survey(turbulent)
+    assert (found.left_out, found.remarks) == ({}, [])
 
 
 @pytest.mark.parametrize(
-    "ruin",
-    [torch.zeros_like, torch.ones_like, lambda frame: frame.flip(1), lambda frame: F.pad(frame[:, :64], (0, 0, 0, 64))],
+    ("ruin", "reason"),
+    [
+        (torch.zeros_like, "blank"),
+        (torch.ones_like, "blank"),
+        (lambda frames: 0.002 * noise(frames), "blank"),
+        (lambda frames: frames * torch.nan, "corrupt"),
+        (lambda frames: frames.flip(2), "unlike the others"),
+        (lambda frames: noise(frames).sigmoid(), "unlike the others"),
+        (lambda frames: F.pad(frames[..., :64, :], (0, 0, 0, 64)), "unlike the others"),
+        (lambda frames: frames * 0.2, "too dark"),
+        (lambda frames: frames * 4, "too bright"),
+        (lambda frames: frames + 0.1 * noise(frames), "too noisy"),
+        (lambda frames: smooth(frames, 2.5), "smeared"),
+    ],
 )
-def test_a_ruined_frame_is_left_out(turbulent, expected, ruin):
-    result = restored(torch.cat([ruin(turbulent[0])[None], turbulent]))
-    assert (result.frames_used, result.frames_read) == (list(range(1, 17)), 17)
-    assert torch.equal(result.image, expected)
+@pytest.mark.parametrize("positions", [[0, 8], [7, 8, 9]])
+def test_ruined_frames_are_left_out_with_their_reason(survey, turbulent, ruin, reason, positions):
+    frames = turbulent.clone()
+    frames[positions] = ruin(frames[positions])
+    assert survey(frames).left_out == dict.fromkeys(positions, reason)
 
 
-def test_a_drifting_camera_loses_no_frame_and_keeps_its_exposure(turbulent):
-    frames = torch.stack([frame[:, 16:112, 2 * index : 2 * index + 96] for index, frame in enumerate(turbulent)])
-    assert len(restored(frames).frames_used) == 16
-    assert (exposures(frames) == 1).all()
+def test_most_frames_may_be_black(survey, turbulent):
+    assert survey(torch.cat([0.002 * noise(turbulent), turbulent[:6]])).fitted == list(range(16, 22))
 
 
-def test_changing_exposure_is_taken_out(turbulent, expected):
-    assert psnr(restored(turbulent * torch.linspace(0.7, 1.3, 16).view(-1, 1, 1, 1)).image.clamp(0, 1), expected) > 42
+@pytest.mark.parametrize("recoding", [0, 0.0005])
+def test_repeated_frames_count_once(survey, turbulent, recoding):
+    frames = turbulent.repeat_interleave(2, 0)
+    assert survey(frames + recoding * noise(frames)).left_out == dict.fromkeys(range(1, 32, 2), "repeated")
 
 
-def test_hot_pixels_are_mended(turbulent):
-    dim = turbulent * 0.3
-    hot = dim.clone()
-    hot[..., 10::25, 12::25] = 1
-    assert psnr(restored(hot).image, restored(dim).image) > 50
+def test_the_camera_is_followed_past_the_first_view(survey, turbulent):
+    steps = torch.arange(40) * 2
+    found = survey([turbulent[index % 16, :, 30:110, x : x + 48] for index, x in enumerate(steps.tolist())])
+    assert not found.left_out
+    assert (found.conditions.shift[:, 0] + steps - 39).abs().max() < 5  # the air moves so small a view too
 
 
-def test_a_star_is_no_hot_pixel():
-    frames = torch.zeros(4, 1, 16, 16)
-    frames[..., 7:10, 7:10] = torch.outer(*torch.tensor([[0.5, 1, 0.5]] * 2))
-    assert torch.equal(mend_stuck_pixels(frames.clone()), frames)
+@pytest.mark.parametrize(("gain", "offset"), [(0.3, 0), (0.05, 0), (0, 0.1), (0.2, -0.1)])
+def test_exposure_is_measured_under_shake(survey, turbulent, gain, offset):
+    swing = torch.tensor([1.0, -1, 0.5, -0.5] * 4)[:, None]
+    views = [frame[:, 3 * (t % 5) :, 2 * (t % 7) :][:, :112, :112] for t, frame in enumerate(turbulent)]
+    found = survey([view * (1 + gain * s) + offset * s for view, s in zip(views, swing, strict=True)]).conditions
+    torch.testing.assert_close(found.gain, 1 + gain * swing, atol=0.03, rtol=0)
+    torch.testing.assert_close(found.offset, offset * swing, atol=0.015, rtol=0)
 
 
-def test_letterbox_bars_change_nothing(turbulent, expected):
-    bars = (5, 0, 12, 14)
-    assert psnr(restored(F.pad(turbulent, bars)).image, F.pad(expected, bars)) > 55
-
-
-def test_a_black_sky_is_no_bar():
-    planet = F.pad(torch.ones(1, 20, 20), (38,) * 4)
-    assert picture_area(simulate(planet, d_over_r0=2, count=6, device="cpu"), span=1) == (slice(0, 96), slice(0, 96))
+def test_frames_between_bumps_are_not_repeats(survey, turbulent):
+    bumped = [frame[..., 20 * (t in (3, 4, 7, 8, 11)) :][..., :100] for t, frame in enumerate(turbulent)]
+    assert not survey(bumped).left_out

@@ -1,21 +1,26 @@
+import pytest
 import torch
 
 from turbulence.fitting.filters import smooth
-from turbulence.survey.selection import select_frames
+from turbulence.survey.selection import SelectionSettings, select_frames
 
 
-def test_the_sharpest_frames_are_kept_in_their_order(scene):
-    frames = [smooth(scene, sigma) for sigma in (3, 1, 2.5, 0.5, 4, 1.5)]
-    footage = select_frames(iter(frames), slice(None), None, limit=3)
-    assert (footage.indices, footage.count) == ([1, 3, 5], 6)
-    assert torch.equal(footage.frames, torch.stack(frames[1::2]))
+def test_the_sharpest_frames_are_kept_whatever_their_exposure(survey, turbulent):
+    frames = torch.stack([smooth(frame, 0.9) * 1.2 if index % 2 else frame for index, frame in enumerate(turbulent)])
+    assert sum(position % 2 for position in survey(frames, keep=0.25).fitted) == 0
 
 
-def test_a_source_may_reuse_its_buffer():
-    def camera():
-        buffer = torch.zeros(16, 16).numpy()
-        for level in range(3):
-            buffer[:] = level
-            yield buffer
+@pytest.mark.parametrize(
+    ("count", "keep", "used"),
+    [(20, None, 20), (100, None, 64), (800, None, 400), (800, 0.1, 80), (20, 0.01, 2), (100, 0.07, 7), (99, 1, 99)],
+)
+def test_keep_sets_the_share(count, keep, used):
+    sharpness = torch.rand(count, generator=torch.Generator().manual_seed(0))
+    fitted, pooled = select_frames(range(count), sharpness, SelectionSettings(keep))
+    assert sorted(fitted + pooled) == sorted(sharpness.topk(used).indices.tolist())
+    assert len(fitted) == min(used, 24)
 
-    assert select_frames(camera(), slice(None), None, limit=9).frames[:, 0, 0, 0].tolist() == [0, 1, 2]
+
+def test_the_fitted_frames_are_the_best_of_each_stretch():
+    sharpness = torch.tensor([9.0, 8, 7, 1, 3, 2])
+    assert select_frames(range(6), sharpness, SelectionSettings(fitted=2)) == ([0, 4], [1, 2, 3, 5])

@@ -16,10 +16,13 @@ from turbulence.fitting.filters import (
     slopes,
     smooth,
 )
+from turbulence.fitting.outliers import from_cells
 from turbulence.fitting.shifts import large_shifts
 from turbulence.optics.psf import interpolate
 from turbulence.optics.resampling import clearance, fade_outside
 
+SHAKEN = 2.5  # pixels rms of whole-frame motion, past which it is the camera's
+_MIRROR, _MIRROR_IF_SHAKEN = 6.0, 1.5  # pixels past a border that count towards the reference
 _USUAL_STRAIN = 0.05  # the flow's change per pixel
 
 
@@ -31,6 +34,8 @@ class RegistrationSettings:
     """The price of a bend in the flow, in units of the frames' mismatch. Less follows rougher tilt, and noise."""
     steps: int = 4
     """Gauss-Newton steps at each scale."""
+    quick_steps: tuple[int, int, int] = (1, 2, 2)
+    """The same towards a given reference: at full scale, at half, and at each smaller one."""
     presmoothing: float = 0.5
     """Pixels. Keeps the flow from following noise and speckle."""
     coarsest: int = 24
@@ -73,40 +78,76 @@ def _double(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
     return 2 * flow
 
 
-def _refine(pictures: Tensor, flow: Tensor, nodes: Nodes, stiffness: float) -> Tensor:
+def _refine(
+    pictures: Tensor,
+    flow: Tensor,
+    nodes: Nodes,
+    stiffness: float,
+    mirror: float,
+    trust: Tensor | None,
+    reference: Tensor | None,
+) -> Tensor:
+    """One step towards the reference, or else towards the pictures' own mean."""
     dense = nodes.spread(flow)
     moved, inside_by = warp(pictures, dense, mode="catmull_rom"), clearance(dense)
     # Just past a border, a frame's mirror image does less harm than a step in the reference would.
-    seen, near = fade_outside(inside_by), fade_outside(inside_by + 6) + 1e-3
-    reference = (moved * near).sum(0) / near.sum(0)
+    seen, near = fade_outside(inside_by), fade_outside(inside_by + mirror)
+    if trust is not None:
+        seen, near = seen * trust, near * trust
+    if reference is None:
+        reference = (moved * near.add_(1e-3)).sum(0) / near.sum(0)
     mismatch, slope = reference - moved, slopes(reference + moved) / 2
-    variance = mismatch.square().mean() + 1e-4 * slope.square().mean() + 1e-12
+    variance = (mismatch.square() * near).mean() + 1e-4 * slope.square().mean() + 1e-12
     # Where the flow has proved rough, as under water, let it be so.
     strain = differences(flow).square().mean().sqrt() / nodes.spacing
-    strain = torch.where(strain > 0, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)
+    strain = torch.where(strain > 1e-5, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)
     price = stiffness * variance * (_USUAL_STRAIN / strain) ** 1.5
-    flow = flow + flow_step(flow, slope, nodes.collect(slope * (seen * mismatch)), seen, nodes, price)
-    return flow - flow.mean(0)
+    return flow + flow_step(flow, slope, nodes.collect(slope * (seen * mismatch)), seen, nodes, price)
 
 
-def register(frames: Tensor, settings: RegistrationSettings) -> tuple[Tensor, Nodes]:
-    """Flows (T, 2, h, w) and their nodes. Warped by them the frames stand still; over the frames they average zero."""
-    grey = luma(frames)
+def _pyramid(pictures: Tensor, settings: RegistrationSettings) -> list[Tensor]:
+    grey = luma(pictures)
     pyramid = [smooth(grey, settings.presmoothing)]
     for level in range(math.floor(math.log2(min(grey.shape[-2:]) / settings.coarsest))):
         pyramid.append(smooth(pyramid[-1] if level else grey, 1, stride=2))
+    return pyramid
+
+
+def register(
+    frames: Tensor,
+    settings: RegistrationSettings,
+    shifts: Tensor | None = None,
+    trust: Tensor | None = None,
+    reference: Tensor | None = None,
+) -> tuple[Tensor, Nodes]:
+    """Flows (T, 2, h, w) and their nodes. Warped by them the frames stand still; over the frames they average zero.
+
+    Args:
+        shifts: The camera's motion as constant flows (T, 2), if it is known. The flows then have their mean.
+        trust: The weight (T, 1, h, w) of each frame's cells once it is warped.
+        reference: A (C, H, W) picture to lay the frames on, whatever the flows' mean. It takes fewer steps.
+    """
+    pyramid = _pyramid(frames, settings)
+    references = [None] * len(pyramid) if reference is None else _pyramid(reference, settings)
     grids = [
         Nodes(pictures.shape[-2:], settings.spacing // (2 if level else 1), frames.device)
         for level, pictures in enumerate(pyramid)
     ]
+    mirror = _MIRROR_IF_SHAKEN if shifts is not None and shifts.square().mean() > SHAKEN**2 else _MIRROR
+    if shifts is None:
+        finer = pyramid[-2:]  # the coarsest scale is too small to match whole frames on
+        shifts = large_shifts(finer[0]) * 2 ** (len(pyramid) - len(finer))
+        shifts = shifts - shifts.mean(0)
+    shifts = shifts[..., None, None]
 
-    finer = pyramid[-2:]  # the coarsest scale is too small to match whole frames on
-    shifts = large_shifts(finer[0]) / len(finer)
-    flow = (shifts - shifts.mean(0))[..., None, None].expand(-1, -1, *grids[-1].shape)
+    flow = (shifts / 2 ** (len(pyramid) - 1)).expand(-1, -1, *grids[-1].shape)
     for level in reversed(range(len(pyramid))):
-        nodes = grids[level]
-        for _ in range(settings.steps):
-            flow = _refine(pyramid[level], flow, nodes, settings.stiffness)
+        nodes, stride = grids[level], 2**level
+        weight = None if trust is None else from_cells(trust, frames.shape[-2:], stride)
+        for _ in range(settings.steps if reference is None else settings.quick_steps[min(level, 2)]):
+            flow = _refine(pyramid[level], flow, nodes, settings.stiffness, mirror, weight, references[level])
+            if reference is None:
+                flow -= flow.mean(0) - shifts.mean(0) / stride
         if level:
             flow = _double(flow, nodes, grids[level - 1])
     return flow, grids[0]

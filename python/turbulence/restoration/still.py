@@ -1,27 +1,29 @@
 """Frames of a still scene -> one sharp picture: survey, split, restore each piece, stitch."""
 
+import math
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from turbulence.errors import InputError
-from turbulence.fitting.colour import from_opponent, to_opponent
-from turbulence.fitting.deconvolution import deconvolve
-from turbulence.fitting.stacking import Stack, stack_frames
+from turbulence.fitting.tilt_statistics import TiltCorrelation, tilt_correlation
+from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, choose_device
 from turbulence.progress import Progress, Stages
+from turbulence.restoration.still_tiles import KINDS, Surveyed, TiledStill, costs
+from turbulence.restoration.views import Views
 from turbulence.settings import Settings, choose_settings
-from turbulence.survey.calibration import Calibration, Sample, calibrate
-from turbulence.survey.conditions import drop_ruined_frames, exposures, mend_stuck_pixels, picture_area
-from turbulence.survey.selection import Region, select_frames
-from turbulence.survey.tone import Tone
-from turbulence.tiling.tiles import Tile, split, stitch
-from turbulence.tmfs.joint import fit_jointly
-from turbulence.tmfs.paper import fit_as_published
+from turbulence.survey.calibration import Calibration
+from turbulence.survey.footage import Footage
+from turbulence.survey.still import Survey
+from turbulence.tiling.tiles import Tile, TileSettings, split, within_memory
+from turbulence.tiling.work import Folder, Work
 from turbulence.torch_state import plain_torch
+
+_READING = 0.02  # seconds for a million pixels
 
 
 @dataclass(frozen=True)
@@ -32,48 +34,61 @@ class Restoration:
     sampling: float
     """Pixels per lambda/D. Like `d_over_r0`, it is estimated from the frames unless it was given."""
     tilt_rms: float
-    """How far the frames move along one axis, in pixels."""
+    """How far the air moves the frames along one axis, in pixels."""
+    tilt_correlation: TiltCorrelation
     noise: float
     """A frame's typical fine-grained deviation in brightness from the stack, as a share of white."""
     frames_used: list[int]
+    frames_fitted: list[int]
+    """The best of `frames_used`. The others were only stacked."""
     frames_read: int
+    left_out: dict[int, str]
+    """Why each of the other frames was not used."""
+    remarks: list[str]
+    """What was left out or mended, in sentences."""
     seconds: dict[str, float]
     """Each stage's time."""
     settings: Settings
     device: str
 
 
-def _costs(settings: Settings, frames: int) -> dict[str, float]:
-    """The stages' times relative to one another, as measured on a CPU."""
-    costs = {"register": 1.0 * frames, "calibrate": 0.2 * frames}
-    if settings.deconvolve:
-        costs["deconvolve"] = 5.0
-    if settings.joint:
-        costs["fit"] = (1.5 + 0.35 * frames) * settings.joint.rounds * (settings.joint.steps + 1)
-    if settings.paper:
-        costs["fit"] = (20 + 0.45 * frames) * settings.paper.steps
-    return costs
+def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> float:
+    """Roughly how long `count` frames of shape (C, H, W) take on two CPU cores."""
+    used = settings.selection.count_used(count)
+    fitted = min(used, settings.selection.fitted)
+    tiles = split(shape[-2:], settings.tiles)
+    pixels = sum((tile.rows.stop - tile.rows.start) * (tile.columns.stop - tile.columns.start) for tile in tiles)
+    return (
+        sum(costs(settings, fitted, used - fitted).values()) * pixels + _READING * count * math.prod(shape[-2:])
+    ) / 1e6
 
 
-def _survey_piece(frames: Tensor, settings: Settings, stages: Stages) -> tuple[Stack, Sample]:
-    with stages.run("register"):
-        stack, deviations = stack_frames(frames, settings.registration)
-    with stages.run("calibrate"):
-        return stack, Sample.of(frames, stack, deviations)
+def _read_best(survey: Survey) -> tuple[Survey, Views]:
+    """The frames to fit, and the survey without any that prove, side by side, to be corrupt in part."""
+    frames = dict(zip(survey.fitted, survey.read(survey.fitted), strict=True))
+
+    def views() -> tuple[Views, list[int]]:
+        fitted = survey.fitted * (2 if len(survey.fitted) == 1 else 1)  # a lone sound frame comes back as it is
+        best = Views([frames[position] for position in fitted], fitted, survey.conditions, survey.tone)
+        return best, [fitted[index] for index in best.avoid_crossings()]
+
+    best, spoilt = views()
+    if spoilt:
+        survey = survey.without(spoilt)
+        best, _ = views()
+    return survey, best
 
 
-def _restore_piece(frames: Tensor, stack: Stack, blur: Calibration, settings: Settings, stages: Stages) -> Tensor:
-    if settings.paper:
-        with stages.run("fit") as advance:
-            return fit_as_published(frames, settings.paper, settings.seed, advance)
-    if not settings.deconvolve:
-        return stack.image
-    with stages.run("deconvolve"):
-        sharp = deconvolve(to_opponent(stack.image), stack.noise, blur.mtf, stack.contrast)
-    if settings.joint:
-        with stages.run("fit") as advance:
-            sharp = fit_jointly(frames, stack, blur.mtf, blur.optics, sharp, settings.joint, advance)
-    return from_opponent(sharp)
+def _tile_remarks(survey: Survey, found: list[Surveyed]) -> list[str]:
+    said, shift = [], survey.conditions.shift[survey.conditions.sound]
+    air = max(float(each.air.square().mean().sqrt()) for each in found)
+    if shift.square().mean().sqrt() > 1 + 1.5 * air:
+        said.append(f"Followed the camera, which moved up to {shift.norm(dim=1).max():.0f} pixels from its mean view.")
+    trusts = (each.stack.trust for each in found)
+    hidden = sum(0 if trust is None else float(1 - trust.mean()) for trust in trusts) / len(found)
+    if hidden >= 0.0005:
+        said.append(f"Left out {hidden:.1%} of the fitted frames' pixels, where the scene was hidden or overexposed.")
+    return said
 
 
 @plain_torch()
@@ -83,12 +98,15 @@ def restore_image(
     preset: str = "default",
     frames: slice | None = None,
     roi: Region | None = None,
+    keep: float | None = None,
+    tile: int | None = None,
     sharpen: float = 1.0,
     d_over_r0: float | None = None,
     sampling: float | None = None,
     bit_depth: int | None = None,
     device: str | torch.device | None = None,
     seed: int = 0,
+    work: Folder | None = None,
     progress: Progress | None = None,
 ) -> Restoration:
     """One sharp picture of a still scene, with the frames' mean geometry and brightness.
@@ -99,12 +117,15 @@ def restore_image(
         preset: "fast" registers, stacks and deconvolves. "default" then fits every frame. "paper" is TMFS as published.
         frames: Which frames to read.
         roi: The region to restore, as x, y, width, height.
+        keep: The share of the sound frames to use, the sharpest first. The default is half, but at least 64 frames.
+        tile: The longest side of a tile, in pixels. Smaller tiles take less memory and more time.
         sharpen: Scales what the restoration adds to the stack; 0 gives the stack.
         d_over_r0: The turbulence's strength, if known.
         sampling: Pixels per lambda/D, if known.
         bit_depth: 8 or 16 gives integers of that depth, whatever came in.
         device: A torch device. The default is an NVIDIA GPU where there is one.
         seed: For the random start of "paper". The other presets draw nothing.
+        work: A folder for finished pieces, so that a call can resume and processes can share one. It is left in place.
         progress: Called with a stage's name and the share of the whole job that is done.
 
     Raises:
@@ -115,42 +136,39 @@ def restore_image(
     >>> restore_image(footage, preset="fast").image.shape
     torch.Size([1, 48, 64])
     """
-    settings, where = choose_settings(preset, sharpen, d_over_r0, sampling, seed), choose_device(device)
+    settings = choose_settings(preset, sharpen, d_over_r0, sampling, seed, tile)
+    settings, where = replace(settings, selection=replace(settings.selection, keep=keep)), choose_device(device)
     if bit_depth not in (None, 8, 16):
         raise InputError(f"bit depth must be 8 or 16, got {bit_depth}")
     start = time.perf_counter()
     if progress:
         progress("read", 0)
-    footage = drop_ruined_frames(select_frames(source, frames or slice(None), roi, settings.most_frames))
-    tone = Tone.of(footage.frames)
-    area = Tile(*picture_area(footage.frames, tone.span))
-    pictures = area.of(footage.frames)
-    exposure, tiles = exposures(pictures).to(where), split(pictures.shape[-2:], settings.tiles)
-    stages = Stages(_costs(settings, len(pictures)), len(tiles), progress, where)
-    stages.seconds["read"] = time.perf_counter() - start
+    survey, best = _read_best(Survey.of(Footage(source, frames or slice(None), roi), settings.selection))
+    reading = time.perf_counter() - start
 
-    def frames_of(tile: Tile) -> Tensor:
-        return mend_stuck_pixels(tone.stretch(as_float(tile.of(pictures).to(where)) / exposure))
+    def attempt(tiling: TileSettings) -> tuple[TiledStill, Tensor, list[Surveyed], Calibration]:
+        chosen, tiles = replace(settings, tiles=tiling), split(best.size, tiling)
+        stages = Stages(costs(chosen, len(survey.fitted), len(survey.pooled)), len(tiles), progress, where)
+        job = TiledStill(survey, best, tiles, chosen, stages, Work(work, [survey.digest, chosen], where, KINDS), where)
+        return job, *job.restore()
 
-    stacks, samples = zip(*(_survey_piece(frames_of(tile), settings, stages) for tile in tiles), strict=True)
-    blur = calibrate(samples, d_over_r0, sampling)
-    pieces = [
-        torch.lerp(stack.image, _restore_piece(frames_of(tile), stack, blur, settings, stages), float(sharpen))
-        for tile, stack in zip(tiles, stacks, strict=True)
-    ]
-    image = as_float(footage.frames[0]).to(where, copy=True)  # for the bars, if any
-    area.of(image).copy_(tone.undo(stitch(tiles, pieces, settings.tiles)))
-
-    variance = max(stacks, key=lambda stack: stack.contrast).noise[0].median() * len(pictures)
+    job, picture, found, blur = within_memory(attempt, settings.tiles)
+    image = as_float(survey.sensor.example).to(where, copy=True)  # for the bars, if any
+    Tile(*survey.sensor.area).of(image).copy_(survey.tone.undo(picture))
+    richest = max(found, key=lambda each: each.sample.detail)
     return Restoration(
-        image=footage.kind.with_depth(bit_depth).export(image),
+        image=survey.footage.kind.with_depth(bit_depth).export(image),
         d_over_r0=blur.optics.d_over_r0,
         sampling=blur.optics.sampling,
-        tilt_rms=torch.stack([stack.flow.square().mean() for stack in stacks]).mean().sqrt().item(),
-        noise=variance.sqrt().item() * tone.span,
-        frames_used=footage.indices,
-        frames_read=footage.count,
-        seconds=stages.seconds,
-        settings=settings,
+        tilt_rms=torch.stack([each.air.square().mean() for each in found]).mean().sqrt().item(),
+        tilt_correlation=tilt_correlation(richest.air, richest.stack.nodes.spacing),
+        noise=(richest.stack.noise[0] * richest.stack.count[0]).median().sqrt().item() * survey.tone.span,
+        frames_used=survey.numbers(survey.fitted + survey.pooled),
+        frames_fitted=survey.numbers(survey.fitted),
+        frames_read=len(survey.footage),
+        left_out=survey.left_out,
+        remarks=survey.remarks + _tile_remarks(survey, found),
+        seconds={"read": reading} | job.stages.seconds,
+        settings=job.settings,
         device=str(where),
     )

@@ -1,96 +1,107 @@
-"""What is wrong with footage besides the air: ruined frames, changing exposure, hot pixels and letterbox bars."""
+"""What is wrong with footage of a still scene besides the air: ruined frames, camera motion and changing exposure."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from turbulence.pixels import as_float
-from turbulence.survey.selection import SMALLEST_SIDE, Footage
+from turbulence.survey import remarks
+from turbulence.survey.comparison import Comparison, compare_frames
+from turbulence.survey.glances import Glances
 
-_THUMBNAIL = 12
-_EXPOSURE_RANGE = 2.5  # a frame this many times darker or brighter than the median is ruined
-
-
-def _against_median(frames: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Each frame's exposure, its thumbnail's rms difference from the median one with that exposure taken out and
-    without, and the median one's contrast."""
-    thumbnails = torch.stack([F.adaptive_avg_pool2d(as_float(frame), _THUMBNAIL).mean(0).flatten() for frame in frames])
-    thumbnails = thumbnails.double()
-    median = thumbnails.median(0).values
-    exposure = (
-        thumbnails.mean(1) / median.mean()
-        if median.min() >= 0 and median.mean() > 0
-        else thumbnails.new_ones(len(frames))
-    )
-    levelled, as_shot = ((one - median).square().mean(1).sqrt() for one in (thumbnails / exposure[:, None], thumbnails))
-    return exposure, levelled.nan_to_num(torch.inf), as_shot, median.std()
+_EXPOSURE_RANGE = 2.5  # a frame with this many times more or less contrast than the median is ruined
+_EXPLAINED = 0.7  # a change of exposure must leave no more than this share of how the frames differ
+_NEARLY_REPEATED = 0.15  # of the change between nearby frames
+_NEARBY = 4  # frames
+_RESTING = 4.0  # pixels from one frame to the next
 
 
-def drop_ruined_frames(footage: Footage) -> Footage:
-    """Without the few frames that are black, washed out, torn or of something else."""
-    exposure, mismatch, _, contrast = _against_median(footage.frames)
-    sound = (exposure.log().abs() < exposure.new_tensor(_EXPOSURE_RANGE).log()) & (
-        mismatch <= 5 * mismatch.median() + 0.2 * contrast
-    )
-    kept = sound.nonzero()[:, 0].tolist()
-    if len(kept) == len(sound) or len(kept) <= len(sound) / 2:  # with no majority there is nothing to judge by
-        return footage
-    frames = torch.stack([footage.frames[index] for index in kept])
-    return replace(footage, frames=frames, indices=[footage.indices[index] for index in kept])
+def _stands_out(values: Tensor, sound: Tensor, ratio: Tensor | float) -> Tensor:
+    """Which values are over `ratio` times the median of the sound ones, and far outside their scatter."""
+    excess = (values / values[sound].median()).log()
+    return (values > ratio * values[sound].median()) & (excess > 6 * excess[sound].abs().median())
 
 
-def exposures(frames: Tensor) -> Tensor:
-    """Each frame's exposure (T, 1, 1, 1), with a mean of 1; all 1 unless it explains how the frames differ."""
-    exposure, levelled, as_shot, _ = _against_median(frames)
-    if not levelled.mean() < 0.7 * as_shot.mean():
-        exposure = torch.ones_like(exposure)
-    return (exposure / exposure.mean()).float().view(-1, 1, 1, 1)
+def _nearly_repeated(glances: Glances, comparison: Comparison, sound: Tensor) -> Tensor:
+    """Lossy video repeats a frame only nearly. Its change is then far less than the air's, before it and after it."""
+    resting = comparison.shift.diff(dim=0).norm(dim=1) * glances.cell < _RESTING
+    by_air = F.pad(glances.change[1:] * (resting & sound[1:] & sound[:-1]), (1, 0))
+    nearby = F.pad(by_air[None], (_NEARBY, _NEARBY), mode="reflect")[0].unfold(0, _NEARBY, 1).amax(1)
+    return glances.change < _NEARLY_REPEATED * nearby[: len(sound)].minimum(nearby[-len(sound) :])
 
 
-def _neighbours(picture: Tensor) -> Tensor:
-    """(C, H, W) -> (8, C, H, W)."""
-    _, height, width = picture.shape
-    padded = F.pad(picture, (1, 1, 1, 1), mode="reflect")
-    return torch.stack(
-        [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3) if (y, x) != (1, 1)]
-    )
+def _judge(glances: Glances, comparison: Comparison, key: int) -> dict[int, str]:
+    """Each test goes by the frames that passed those before it, and none may leave no frame at all."""
+    sound, reasons = torch.ones(len(glances), dtype=torch.bool), {}
+
+    def leave_out(ruined: Tensor, reason: str) -> None:
+        if (sound & ~ruined).any():
+            reasons.update(dict.fromkeys((sound & ruined).nonzero()[:, 0].tolist(), reason))
+            sound.logical_and_(~ruined)
+
+    contrast, mismatch = comparison.contrast, comparison.mismatch
+    leave_out(~glances.intact, remarks.CORRUPT)
+    leave_out(contrast < 0.05, remarks.BLANK)
+    leave_out(glances.repeats, remarks.REPEATED)
+    others = sound & (torch.arange(len(sound)) != key)
+    if others.sum() > 1:
+        leave_out(mismatch > 4 * mismatch[others].quantile(0.25) + 0.25, remarks.UNLIKE)
+    usual = contrast[sound].median()
+    leave_out(contrast < usual / _EXPOSURE_RANGE, remarks.DARK)
+    leave_out(contrast > usual * _EXPOSURE_RANGE, remarks.BRIGHT)
+    if sound.sum() > 4:
+        # A frame that looks elsewhere has other detail, and less of it to compare.
+        away = 1 + 2 * (comparison.shift - comparison.shift[sound].median(0).values).norm(dim=1) / glances.side
+        leave_out(_stands_out(glances.grain, sound, 2 * away), remarks.NOISY)
+        leave_out(_stands_out(1 / glances.sharpness, sound, 1.25 * away), remarks.SMEARED)
+        leave_out(_stands_out(1 / glances.grain, sound, 3 * away), remarks.SMEARED)
+        leave_out(_stands_out(mismatch + 0.05, sound, 2 * away), remarks.UNLIKE)
+        leave_out(_nearly_repeated(glances, comparison, sound), remarks.REPEATED)
+    return reasons
 
 
-def mend_stuck_pixels(frames: Tensor) -> Tensor:
-    """Fill in, in place, the pixels of (T, C, H, W) frames in [0, 1] that stand alone in their mean.
-
-    No lens puts all of a point's light in one pixel. Left in, they would pass for proof that there is no blur.
-    """
-    mean = frames.mean(0)
-    low, high = _neighbours(mean).aminmax(dim=0)
-    stuck = torch.maximum(mean - high, low - mean) > 2 * (high - low) + 0.05
-    if stuck.any():
-        for frame in frames:
-            frame[stuck] = _neighbours(frame)[:, stuck].mean(0)
-    return frames
-
-
-def _bar_width(low: Tensor, high: Tensor, span: float) -> int:
-    """How many of the first rows are one unchanging colour that ends abruptly, as a dark sky does not.
-
-    `low` and `high` are each pixel's extremes over the frames, (C, H, W).
-    """
-    plain = (high.amax(2).cummax(1).values - low.amin(2).cummin(1).values).amax(0) <= 0.01 * span
-    width = int(plain.sum())
-    if not 0 < width <= (len(plain) - SMALLEST_SIDE) / 2:
-        return 0
-    return width if (low[:, width + 1] - low[:, 0]).abs().mean() > 0.05 * span else 0
+def _exposures(comparison: Comparison) -> tuple[Tensor, Tensor]:
+    """Each frame's gain and offset (T, C) from the key's exposure, by the simplest account of how they differ."""
+    as_shot, with_gain, with_offset = comparison.errors.square().mean(0).sqrt()
+    gain, offset = comparison.mean / comparison.key_mean, torch.zeros_like(comparison.mean)
+    if not ((gain > 0) & gain.isfinite()).all():
+        with_gain = as_shot
+    if with_offset < _EXPLAINED * min(as_shot, with_gain):
+        gain = comparison.contrast[:, None].expand_as(offset)
+        offset = comparison.mean - gain * comparison.key_mean
+    elif not with_gain < _EXPLAINED * as_shot:
+        gain = torch.ones_like(offset)
+    return gain, offset
 
 
-def picture_area(frames: Tensor, span: float) -> tuple[slice, slice]:
-    """The rows and columns inside any letterbox bars. `span` is the footage's range of values."""
-    low = high = as_float(frames[0])
-    for frame in map(as_float, frames[1:]):
-        low, high = low.minimum(frame), high.maximum(frame)
-    rows, columns = (
-        slice(_bar_width(a, b, span), a.shape[1] - _bar_width(a.flip(1), b.flip(1), span))
-        for a, b in ((low, high), (low.mT, high.mT))
-    )
-    return rows, columns
+@dataclass(frozen=True)
+class Conditions:
+    """The tensors have a row for every position, which means nothing for a frame that is not sound."""
+
+    sound: list[int]
+    ruined: dict[int, str]
+    shift: Tensor  # (T, 2): the flow, in pixels, that lays a frame on the sound frames' mean view
+    gain: Tensor  # (T, C): a frame is `gain` times what the mean exposure would give, plus `offset`
+    offset: Tensor
+
+    @classmethod
+    def of(cls, glances: Glances) -> Self:
+        comparison, key = compare_frames(glances)
+        ruined = _judge(glances, comparison, key)
+        sound = [position for position in range(len(glances)) if position not in ruined]
+        gain, offset = torch.ones_like(comparison.mean), torch.zeros_like(comparison.mean)
+        gain[sound], offset[sound] = _exposures(comparison[torch.tensor(sound)])
+        return cls(sound, {}, comparison.shift * glances.cell, gain, offset).without(ruined)
+
+    def without(self, ruined: dict[int, str]) -> Self:
+        """The same, about the mean view and exposure of the other frames."""
+        sound = [position for position in self.sound if position not in ruined]
+        gain = self.gain / self.gain[sound].mean(0)
+        shift, offset = self.shift - self.shift[sound].mean(0), self.offset - gain * self.offset[sound].mean(0)
+        return type(self)(sound, self.ruined | ruined, shift, gain, offset)
+
+    @property
+    def flickers(self) -> bool:
+        return bool((self.gain[self.sound] != 1).any())

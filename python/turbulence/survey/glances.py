@@ -83,5 +83,10 @@ class Glances:
     def __len__(self) -> int:
         return len(self.thumbnails)
 
+    @property
+    def side(self) -> int:
+        """A thumbnail's shorter one."""
+        return min(self.thumbnails[[0]].shape[2:])
+
     def tone(self, positions: Sequence[int]) -> Tone:
         return Tone(float(self.low[list(positions)].min()), float(self.high[list(positions)].max()))

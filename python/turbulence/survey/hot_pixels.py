@@ -4,10 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from turbulence.fitting.filters import luma
+
 _REACH = 3
 _Y, _X = torch.cartesian_prod(*[torch.arange(-_REACH, _REACH + 1)] * 2).T
 _RING = torch.maximum(_Y.abs(), _X.abs())
-_MOST = 0.005  # the share of the pixels that may be stuck
+_MOST = 0.01  # the share of the pixels that may be stuck
 _CLUSTER = 4  # pixels
 
 
@@ -18,33 +20,61 @@ def _around(places: Tensor, size: torch.Size) -> tuple[Tensor, Tensor, Tensor]:
     return channel, y, x
 
 
-def find_hot_pixels(mean: Tensor) -> Tensor:
-    """Their channel, row and column (K, 3), from the (C, H, W) mean of some frames.
-
-    No lens puts a point's light in a few pixels and none in their neighbours. So that a picture which is sharp
-    throughout keeps its dots, they must also be far more abrupt than the rest of it.
-    """
+def _median(picture: Tensor, size: int) -> Tensor:
     import cv2
 
-    plain = torch.from_numpy(np.stack([cv2.medianBlur(channel, 3) for channel in mean.numpy()]))
+    return torch.from_numpy(np.stack([cv2.medianBlur(channel, size) for channel in picture.contiguous().numpy()]))
+
+
+def _shimmers(mean: Tensor, swing: Tensor) -> bool:
+    """Whether the scene's edges move, by half a pixel or more."""
+    slope = _median(luma(mean), 5).diff()[0, ::3].abs().flatten()
+    by_slope = swing[:, ::3, 1:].mean(0).flatten()[slope.argsort()]
+    edges = max(len(slope) // 50, 1)
+    return bool(
+        by_slope[-edges:].mean() > 2 * by_slope.kthvalue(len(slope) // 10).values + slope.topk(edges).values.mean() / 2
+    )
+
+
+def _find(mean: Tensor, swing: Tensor) -> Tensor:
+    plain = _median(mean, 3)
     excess = mean - plain
     sample = excess.flatten()[:: excess.numel() // 100_000 | 1].abs()
     usual = sample.topk(max(round(_MOST * len(sample)), 16)).values[-1]
     places = (excess.abs() > 3 * usual + 0.02 * (plain.max() - plain.min())).nonzero()
+    if not len(places):
+        return places
     square, height = _around(places, mean.shape), excess[tuple(places.T)]
+    values, sign, alike = mean[square], height.sign()[:, None], excess[square] / height[:, None] > 0.5
+    middle, far = ((sign * values)[:, ring == _RING].median(1).values for ring in (2, 3))
+    raised, height, small = sign * values - middle[:, None], height.abs(), alike.sum(1) <= _CLUSTER + 1
 
-    near, middle, far = (mean[square][:, ring == _RING].median(1).values for ring in (1, 2, 3))
     base = plain[square].view(-1, 7, 7)[:, 1:-1, 1:-1]
     step = torch.maximum(base.diff(dim=1).abs().amax((1, 2)), base.diff(dim=2).abs().amax((1, 2)))
-    alike = (excess[square] / height[:, None] > 0.5).sum(1)
-    halo = (near - middle) * height.sign()
-    alone = (halo < 0.12 * height.abs() + usual) & (step < 0.7 * height.abs()) & (alike <= _CLUSTER)
+    halo = raised[:, _Y.abs() + _X.abs() == 1].mean(1)
+    alone = small & (alike[:, _RING == 1].sum(1) == 0) & (halo < 0.1 * height + usual) & (step < 0.7 * height)
 
-    # Demosaicing spreads a hot pixel over 3 x 3, in one colour.
-    others = excess[:, places[:, 1], places[:, 2]].abs().sum(0) - height.abs()
-    spread = (len(mean) == 3) & (others < 0.2 * height.abs()) & ((middle - far).abs() < 0.05 * height.abs() + usual)
-    blots = torch.stack(torch.broadcast_tensors(*square), -1)[spread & ~alone & (alike <= _CLUSTER)][:, _RING <= 1]
-    return torch.cat([places[alone], blots.flatten(0, 1)]).unique(dim=0)
+    # A cluster, or one that demosaicing has spread, looks like a star. But it has one colour, or it does not twinkle.
+    blot = ~alone & small & (middle - far < 0.1 * height + usual)
+    coloured = (len(mean) == 3) & (excess[:, places[:, 1], places[:, 2]].abs().sum(0) < 1.2 * height)
+    steady = blot & ~coloured & (swing[square][:, _RING <= 1].mean(1) < 0.5 * height)
+    blot &= coloured | (steady if steady.any() and _shimmers(mean, swing) else False)
+    covered = blot[:, None] & (_RING <= 1) & (raised > 0.2 * height[:, None])
+    return torch.cat([places[alone], torch.stack(torch.broadcast_tensors(*square), -1)[covered]])
+
+
+def find_hot_pixels(mean: Tensor, swing: Tensor) -> Tensor:
+    """Their channel, row and column (K, 3), from the (C, H, W) mean and range of some frames.
+
+    No lens puts a point's light in a few pixels and none in their neighbours. So that a picture which is sharp
+    throughout keeps its dots, they must also be far more abrupt than the rest of it.
+    """
+    places = found = _find(mean, swing).unique(dim=0)
+    for _ in range(2):  # the rest of a cluster, and fainter ones, show once the others are gone
+        if len(found):
+            found = _find(Mender(places, mean.shape)(mean), swing)
+            places = torch.cat([places, found]).unique(dim=0)
+    return places
 
 
 class Mender:

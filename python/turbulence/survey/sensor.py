@@ -72,7 +72,7 @@ class Sensor:
             total += frame
         rows, columns = _picture_area(low, high)
         mean = total[:, rows, columns] / len(frames)
-        places = find_hot_pixels(mean)
+        places = find_hot_pixels(mean, (high - low)[:, rows, columns])
         return cls(frames[0], (rows, columns), len(places[:, 1:].unique(dim=0)), Mender(places, mean.shape))
 
     def clean(self, frame: Tensor) -> Tensor:

@@ -2,11 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
 
 from torch import Tensor
-
-from turbulence.pixels import as_float
 
 _STRAY = 0.1  # how far noise may carry floats past black or white, relative to their range
 
@@ -15,11 +12,6 @@ _STRAY = 0.1  # how far noise may carry floats past black or white, relative to 
 class Tone:
     low: float
     high: float
-
-    @classmethod
-    def of(cls, frames: Tensor) -> Self:
-        lows, highs = zip(*(as_float(frame).aminmax() for frame in frames), strict=True)
-        return cls(float(min(lows)), float(max(highs)))
 
     @property
     def span(self) -> float:

@@ -5,6 +5,7 @@ lets one curvature matrix serve every frame's Gauss-Newton step, and a few steps
 Only brightness is fitted frame by frame; the colour differences keep the stack's data.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -20,7 +21,7 @@ from turbulence.fitting.spectra import Canvas
 from turbulence.fitting.stacking import Stack, fine_variance
 from turbulence.optics.model import tilt_then_blur
 from turbulence.optics.parameters import Optics
-from turbulence.optics.resampling import displace, in_view
+from turbulence.optics.resampling import displace
 from turbulence.progress import Advance
 
 
@@ -48,7 +49,7 @@ class _Fit:
     def __init__(self, frames: Tensor, stack: Stack, mtf: Tensor, optics: Optics, settings: JointSettings) -> None:
         flow = stack.nodes.spread(stack.flow)
         self.canvas = Canvas(frames.shape[-2:], frames.device)
-        self._frames, self._seen = _pad(displace(to_opponent(frames)[:, :1], flow)), _pad(in_view(flow))
+        self._frames, self._seen = _pad(displace(to_opponent(frames)[:, :1], flow)), _pad(stack.seen(flow))
         self._count = self._seen.sum(0).clamp(min=1)
         self._floor = (settings.noise_floor * stack.contrast) ** 2
 
@@ -124,9 +125,19 @@ def _crop(pictures: Tensor) -> Tensor:
 
 @torch.no_grad()
 def fit_jointly(
-    frames: Tensor, stack: Stack, mtf: Tensor, optics: Optics, sharp: Tensor, settings: JointSettings, advance: Advance
+    frames: Tensor,
+    stack: Stack,
+    mtf: Tensor,
+    optics: Optics,
+    sharp: Tensor,
+    settings: JointSettings,
+    advance: Advance,
+    amend: Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]] = lambda *data: data,
 ) -> Tensor:
-    """Improve `sharp`, the (C, H, W) deconvolved stack of the frames, in opponent colours."""
+    """Improve `sharp`, the (C, H, W) deconvolved stack of the frames, in opponent colours.
+
+    `amend` may add what else is known to the picture, noise variance and MTFs that are deconvolved.
+    """
     fit = _Fit(frames, stack, mtf, optics, settings)
     blurred, noise, mtfs = to_opponent(stack.image), stack.noise.clone(), mtf.repeat(len(sharp), 1)
     share = 1 / (settings.rounds * (settings.steps + 1))
@@ -136,6 +147,6 @@ def fit_jointly(
             fit.step(scene)
             advance(share)
         blurred[:1], noise[:1], mtfs[0] = fit.as_one_frame(scene)
-        sharp = deconvolve(blurred, noise, mtfs, stack.contrast)
+        sharp = deconvolve(*amend(blurred, noise, mtfs), stack.contrast)
         advance(share)
     return sharp

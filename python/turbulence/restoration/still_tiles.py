@@ -1,0 +1,134 @@
+"""A still's tiles, from surveyed footage to one picture. Each piece of the work is a job that ranks can share."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from turbulence.fitting.colour import from_opponent, to_opponent
+from turbulence.fitting.deconvolution import deconvolve
+from turbulence.fitting.filters import Nodes
+from turbulence.fitting.pooling import Blend, Pool
+from turbulence.fitting.stacking import StillStack, stack_still
+from turbulence.progress import Stages
+from turbulence.restoration.views import Views
+from turbulence.settings import Settings
+from turbulence.survey.air import air_deviations, air_flow
+from turbulence.survey.calibration import Calibration, Sample, calibrate
+from turbulence.survey.still import Survey
+from turbulence.tiling.tiles import Tile, stitch
+from turbulence.tiling.work import Work
+from turbulence.tmfs.joint import fit_jointly
+from turbulence.tmfs.paper import fit_as_published
+
+_BATCH_PIXELS = 1 << 20  # of one tile, over the frames that are pooled at once
+_RUN, _MOST_RUNS = 64, 16  # pooled frames in one job, unless that makes more jobs than this
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    stack: StillStack
+    sample: Sample
+    air: Tensor  # (T, 2, h, w): the flow without the camera's motion
+
+
+KINDS = (Surveyed, StillStack, Sample, Nodes, Pool)
+
+
+def costs(settings: Settings, fitted: int, pooled: int) -> dict[str, float]:
+    """Each stage's seconds for a million pixels of the picture, on two CPU cores."""
+    units = {"register": 1.0 * fitted, "calibrate": 0.2 * fitted}
+    if pooled:
+        units["stack"] = 0.3 * pooled
+    if settings.deconvolve:
+        units["deconvolve"] = 5.0
+    if settings.joint:
+        units["fit"] = (1.5 + 0.35 * fitted) * settings.joint.rounds * (settings.joint.steps + 1)
+    if settings.paper:
+        units["fit"] = (20 + 0.45 * fitted) * settings.paper.steps
+    return {name: 0.23 * cost for name, cost in units.items()}
+
+
+@dataclass(frozen=True)
+class TiledStill:
+    survey: Survey
+    best: Views
+    tiles: list[Tile]
+    settings: Settings
+    stages: Stages
+    work: Work
+    device: torch.device
+
+    def restore(self) -> tuple[Tensor, list[Surveyed], Calibration]:
+        """The (C, H, W) picture in [0, 1], what each tile showed, and their blur."""
+        found = self.work.share({f"survey-{n}": partial(self._survey, tile) for n, tile in enumerate(self.tiles)})
+        blur = calibrate([each.sample for each in found], self.settings.d_over_r0, self.settings.sampling)
+        stacks = [each.stack for each in found]
+        pieces = enumerate(zip(self.tiles, stacks, self._pools(stacks), strict=True))
+        pictures = self.work.share({f"tile-{n}": partial(self._restore, *piece, blur) for n, piece in pieces})
+        return stitch(self.tiles, pictures, self.settings.tiles), found, blur
+
+    def _survey(self, tile: Tile) -> Surveyed:
+        with self.stages.run("register"):
+            view = self.best.of(tile, self.device)
+            stack, deviations = stack_still(view.frames, self.settings.registration, view.shifts, view.trust)
+        with self.stages.run("calibrate"):
+            air = air_flow(stack.flow + view.offsets[..., None, None])
+            deviations = air_deviations(deviations, stack.trust)
+            return Surveyed(stack, Sample.of(view.steadied(), replace(stack, flow=air), deviations), air)
+
+    def _pools(self, stacks: list[StillStack]) -> Sequence[Pool | None]:
+        """The jobs are runs of frames, not tiles, so that each frame is decoded once."""
+        if not self.survey.pooled:
+            return [None] * len(stacks)
+        runs = np.array_split(self.survey.pooled, min(-(-len(self.survey.pooled) // _RUN), _MOST_RUNS))
+        jobs = {f"pool-{n}": partial(self._pool, run.tolist(), stacks, len(runs)) for n, run in enumerate(runs)}
+        backlog = iter(jobs.items())
+        parts = (self.work.get(name, job, backlog) for name, job in jobs.items())
+        return reduce(lambda pools, more: list(map(operator.add, pools, more)), parts)
+
+    def _pool(self, run: list[int], stacks: list[StillStack], runs: int) -> list[Pool]:
+        size, frames = min(max(_BATCH_PIXELS // stacks[0].count.numel(), 4), 32), self.survey.read(run)
+        pools: list[Pool] = []
+        with self.stages.run("stack", runs) as advance:
+            for start in range(0, len(run), size):
+                batch = run[start : start + size]
+                views = Views([next(frames) for _ in batch], batch, self.survey.conditions, self.survey.tone)
+                for index, (tile, stack) in enumerate(zip(self.tiles, stacks, strict=True)):
+                    view = views.of(tile, self.device)
+                    pool = Pool.of(view.frames, self.settings.registration, view.shifts, view.trust, stack)
+                    pools[index : index + 1] = [pools[index] + pool if start else pool]
+                advance(len(batch) / len(run))
+        return pools
+
+    def _restore(self, tile: Tile, stack: StillStack, pool: Pool | None, blur: Calibration) -> Tensor:
+        blend = pool and Blend(stack, pool, blur.mtf)
+        plain = blend.image if blend else stack.image
+        sharp = self._as_published(tile) if self.settings.paper else self._sharpen(tile, stack, blend, blur)
+        image = plain if sharp is None else plain.lerp(sharp, float(self.settings.sharpen))
+        return blend.settle(image) if blend else image
+
+    def _as_published(self, tile: Tile) -> Tensor:
+        assert self.settings.paper
+        with self.stages.run("fit") as advance:
+            frames = self.best.of(tile, self.device).steadied()
+            return fit_as_published(frames, self.settings.paper, self.settings.seed, advance)
+
+    def _sharpen(self, tile: Tile, stack: StillStack, blend: Blend | None, blur: Calibration) -> Tensor | None:
+        def amend(blurred: Tensor, noise: Tensor, mtf: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            noise = torch.where(stack.count < 2, stack.noise, noise)  # the fit takes a lone frame for exact
+            return blend.amend(blurred, noise, mtf) if blend else (blurred, noise, mtf)
+
+        if not self.settings.deconvolve:
+            return None
+        with self.stages.run("deconvolve"):
+            sharp = deconvolve(*amend(to_opponent(stack.image), stack.noise, blur.mtf), stack.contrast)
+        if self.settings.joint:
+            with self.stages.run("fit") as advance:
+                frames = self.best.of(tile, self.device).frames
+                sharp = fit_jointly(frames, stack, blur.mtf, blur.optics, sharp, self.settings.joint, advance, amend)
+        return from_opponent(sharp)

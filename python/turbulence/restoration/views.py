@@ -1,0 +1,83 @@
+"""Frames of a still scene as a method wants them: one tile of each, following the camera, at one exposure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from turbkern import warp
+from turbulence.fitting.outliers import CELL, GUIDING, from_cells, to_cells, trust_around
+from turbulence.fitting.registration import SHAKEN
+from turbulence.optics.resampling import clearance
+from turbulence.pixels import as_float, white
+from turbulence.survey.conditions import Conditions
+from turbulence.survey.crossing import trust_in
+from turbulence.survey.tone import Tone
+from turbulence.tiling.tiles import Tile
+
+_SPOILT = 0.05  # a frame with this share of outliers is better left out, if few frames have any
+
+
+@dataclass(frozen=True)
+class View:
+    frames: Tensor  # (T, C, H, W) in [0, 1]
+    offsets: Tensor  # (T, 2): the camera's motion that cutting them has taken out, in whole pixels
+    shifts: Tensor  # (T, 2): what is left of it. That is under a pixel, unless the tile is at the picture's edge
+    trust: Tensor | None  # (T, 1, h, w), at cells
+
+    def steadied(self) -> Tensor:
+        """The frames, moved by whole pixels if the camera shook, for what takes no flow. Margins are mirrored."""
+        if self.shifts.square().mean().sqrt() < SHAKEN:
+            return self.frames
+        flow = self.shifts.round()[..., None, None].expand(-1, -1, *self.frames.shape[-2:])
+        return warp(self.frames, flow, mode="nearest")
+
+
+class Views:
+    def __init__(self, frames: Sequence[Tensor], positions: list[int], conditions: Conditions, tone: Tone) -> None:
+        """`frames` are the (C, H, W) ones at those positions, in any type of number."""
+        self._frames, self._shifts, self.size = frames, conditions.shift[positions], frames[0].shape[1:]
+        gain, offset = conditions.gain[positions, :, None, None], conditions.offset[positions, :, None, None]
+        self._black = (offset + gain * tone.low) * white(frames[0].dtype)
+        self._range = gain * tone.span * white(frames[0].dtype)
+        self._trust: Tensor | None = None
+        if conditions.flickers:  # highlights that a bright frame lost are taken from the darker ones
+            bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.sound].mean(1).quantile(0.25)
+            clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= tone.high).float()) for frame in frames]
+            lost = (self._aligned(clipped)[0] > 0.1) & bright.view(-1, 1, 1, 1)
+            self._trust = trust_around(lost).clamp(min=GUIDING) if lost.any() else None
+
+    def _level(self, index: int, pixels: Tensor) -> Tensor:
+        return (pixels - self._black[index].to(pixels.device)).div_(self._range[index].to(pixels.device))
+
+    def _aligned(self, cells: list[Tensor]) -> tuple[Tensor, Tensor]:
+        flow = (self._shifts / CELL)[..., None, None].expand(-1, -1, *cells[0].shape[1:])
+        return warp(torch.stack(cells), flow, mode="bilinear"), clearance(flow) >= -0.25
+
+    def avoid_crossings(self) -> list[int]:
+        """Distrust whatever crosses the scene. If only a few frames show any such thing, which they are."""
+        cells = [self._level(index, to_cells(frame.float())) for index, frame in enumerate(self._frames)]
+        aligned, seen = self._aligned(cells)
+        trust = trust_in(aligned, seen if self._trust is None else seen & (self._trust > 0.5))
+        if trust is None:
+            return []
+        self._trust = trust if self._trust is None else trust * self._trust
+        hidden = 1 - trust.mean((1, 2, 3))
+        few = (hidden > hidden.max() / 10).sum() <= len(hidden) / 5
+        return (hidden > _SPOILT).nonzero()[:, 0].tolist() if few else []
+
+    def of(self, tile: Tile, device: torch.device) -> View:
+        size = tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start
+        corner = torch.tensor([tile.columns.start, tile.rows.start])
+        furthest = torch.tensor([self.size[1] - size[1], self.size[0] - size[0]])
+        corners = (corner + self._shifts.round().long()).clamp(torch.zeros_like(corner), furthest)
+        frames = torch.empty(len(self._frames), len(self._frames[0]), *size, device=device)
+        for index, (x, y) in enumerate(corners.tolist()):
+            frames[index] = self._level(
+                index, self._frames[index][:, y : y + size[0], x : x + size[1]].to(device).float()
+            )
+        trust = None if self._trust is None else from_cells(self._trust, size, CELL, corner.tolist()[::-1])
+        trust = trust.to(device) if trust is not None and trust.min() < 1 else None
+        offsets = (corners - corner).float()
+        return View(frames, offsets.to(device), (self._shifts - offsets).to(device), trust)

@@ -1,0 +1,64 @@
+"""All that the tiles of a still scene share, but its blur."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from torch import Tensor
+
+from turbulence.errors import InputError
+from turbulence.survey.conditions import Conditions
+from turbulence.survey.footage import Footage
+from turbulence.survey.glances import Glances
+from turbulence.survey.remarks import SOFT, UNLIKE, counted, left_out_remarks
+from turbulence.survey.selection import SelectionSettings, select_frames
+from turbulence.survey.sensor import Sensor
+from turbulence.survey.tone import Tone
+
+
+@dataclass(frozen=True)
+class Survey:
+    footage: Footage
+    sensor: Sensor
+    conditions: Conditions
+    tone: Tone
+    digest: str
+    fitted: list[int]
+    pooled: list[int]
+
+    @classmethod
+    def of(cls, footage: Footage, settings: SelectionSettings) -> Self:
+        if len(footage) < 2:
+            raise InputError(f"a still is restored from at least 2 frames, got {len(footage)}")
+        sensor = Sensor.of(footage)
+        glances = Glances.of(footage, sensor)
+        conditions = Conditions.of(glances)
+        fitted, pooled = select_frames(conditions.sound, glances.sharpness, settings)
+        return cls(footage, sensor, conditions, glances.tone(conditions.sound), glances.digest, fitted, pooled)
+
+    def without(self, spoilt: list[int]) -> Self:
+        conditions = self.conditions.without(dict.fromkeys(spoilt, UNLIKE))
+        fitted = [position for position in self.fitted if position not in spoilt]
+        return replace(self, conditions=conditions, fitted=fitted)
+
+    def read(self, positions: list[int]) -> Iterator[Tensor]:
+        return map(self.sensor.clean, self.footage.read(positions))
+
+    def numbers(self, positions: list[int]) -> list[int]:
+        """In the source."""
+        return [self.footage.indices[position] for position in sorted(positions)]
+
+    @property
+    def left_out(self) -> dict[int, str]:
+        """The reason for each frame, by its number in the source."""
+        used, ruined = {*self.fitted, *self.pooled}, self.conditions.ruined
+        return {index: ruined.get(at, SOFT) for at, index in enumerate(self.footage.indices) if at not in used}
+
+    @property
+    def remarks(self) -> list[str]:
+        said, gain = left_out_remarks(self.left_out), self.conditions.gain[self.conditions.sound]
+        if self.sensor.hot_pixels:
+            said.append(f"Mended {counted(self.sensor.hot_pixels, 'hot or dead pixel')}.")
+        if self.conditions.flickers:
+            said.append(f"Evened out the exposure, whose gain ran from {gain.min():.2f} to {gain.max():.2f}.")
+        return said
