@@ -14,8 +14,10 @@ import turbulence
 from turbkern.bench.machine import keep_freed_memory, seconds
 from turbulence.networks import perceptron
 from turbulence.optics.correlation import path_spectrum
+from turbulence.optics.p2s import BASIS_SAMPLING, BASIS_SIZE, trained_p2s
 from turbulence.optics.parameters import Optics
-from turbulence.optics.zernike import noll_factor
+from turbulence.optics.psf import exact_psf
+from turbulence.optics.zernike import BLUR_MODES, noll_factor
 from turbulence.pixels import choose_device
 
 SIZES = {"256": (256, 256), "512": (512, 512), "1080p": (1080, 1920), "4K": (2160, 3840)}
@@ -122,3 +124,13 @@ def test_augmentation(benchmark):
     batch, generator = torch.rand(16, 3, 256, 256, device=DEVICE), torch.Generator().manual_seed(0)
     benchmark.pedantic(seconds, (lambda: augment(batch, generator), DEVICE), rounds=3, warmup_rounds=1)
     report(benchmark, sample_ms=1000 * benchmark.stats["median"] / len(batch))
+
+
+@pytest.mark.parametrize("d_over_r0", [1, 2, 3, 4, 6, 8])
+def test_p2s_error(benchmark, d_over_r0):
+    """The mean relative L2 error against exact PSFs of the same coefficients."""
+    p2s, noise = trained_p2s(torch.device("cpu")), torch.randn(500, 19, generator=torch.Generator().manual_seed(1))
+    coefficients = noise @ noll_factor(BLUR_MODES).float().T * d_over_r0 ** (5 / 6)
+    exact = exact_psf(coefficients, BLUR_MODES, BASIS_SAMPLING, BASIS_SIZE)
+    error = torch.tensordot(benchmark.pedantic(p2s.of_rows, (coefficients,)), p2s.basis, dims=1) - exact
+    report(benchmark, percent=100 * (error.norm(dim=(1, 2)) / exact.norm(dim=(1, 2))).mean().item())

@@ -100,8 +100,8 @@ def simulate(
         settings["frame_rate"] = float(clip.playback(selection).rate) if rate is None else rate
     air = _describe(turbulence.SimulationSettings(**settings))
     source = first if available == 1 else clip.select(selection)
-    options = {"count": count, "seed": seed, "device": device, "bit_depth": depth, "truth": truth is not None}
-    made: Iterator[Any] = turbulence.simulate_stream(source, **settings | options)
+    settings |= {"count": count, "seed": seed, "device": device, "bit_depth": depth, "truth": truth is not None}
+    made: Iterator[Any] = turbulence.simulate_stream(source, **settings)
 
     like = first if depth is None else np.empty_like(first, f"uint{depth}")
     timing = {"source": clip, "frames": selection} if count is None else {}

@@ -19,7 +19,7 @@ class Blur:
     weights: Tensor  # (N, K, h, w)
     basis: Tensor  # (K, S, S)
     spacing: int  # pixels between nodes
-    halo: Tensor | None = None  # the share of the light that falls beyond the basis: one number, or (H, W)
+    halo: Tensor | None = None  # the share of the light that falls beyond the basis: (1,) or (H, W)
 
 
 def psf_support(optics: Optics) -> int:

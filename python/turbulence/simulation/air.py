@@ -26,7 +26,7 @@ class Air:
         # The highest modes change within a fifth of a footprint.
         self.spacing = next((spacing for spacing in (16, 8) if 5 * spacing <= optics.footprint), 4)
         self._optics, self._phase, self._phase_at_nodes = optics, None, None
-        d_over_r0, at_nodes = torch.full((), optics.d_over_r0, dtype=torch.float32, device=device), None
+        d_over_r0, at_nodes = torch.full((1,), optics.d_over_r0, dtype=torch.float32, device=device), None
         if strength is not None:
             rows, columns = (
                 (self.spacing * torch.arange(nodes, device=device)).clamp(max=side - 1)
