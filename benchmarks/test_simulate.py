@@ -94,7 +94,7 @@ def test_against_the_recipe(benchmark, picture):
     frame = median_ms(functools.partial(ours, count=count), 3) / count
     recipe = median_ms(functools.partial(Recipe(picture.shape[1:]), picture), 3 if pixels < 10**6 else 1)
     report(
-        benchmark, call_ms=call, frame_ms=frame, ns_a_pixel=1e6 * frame / pixels, recipe_ms=recipe, times=recipe / call
+        benchmark, call_ms=call, frame_ms=frame, ns_a_pixel=1e6 * frame / pixels, recipe_ms=recipe, times=recipe / frame
     )
 
 

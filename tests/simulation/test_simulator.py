@@ -89,6 +89,12 @@ def test_a_flat_field_stays_flat(d_over_r0, options):
     assert simulate(np.full((37, 50), 0.9), d_over_r0=d_over_r0, **options) == pytest.approx(0.9, abs=1e-4)
 
 
+@pytest.mark.parametrize("d_over_r0", [0, 1e-30])
+def test_a_map_of_still_air_is_still_air(scene, d_over_r0):
+    frames = simulate(scene, d_over_r0=torch.full(scene.shape[1:], d_over_r0))
+    torch.testing.assert_close(frames, simulate(scene, d_over_r0=0))
+
+
 def test_noise_has_the_deviation_asked_for_and_leaves_the_air_alone(scene):
     added = simulate(scene, d_over_r0=2, count=2, noise=0.02) - simulate(scene, d_over_r0=2, count=2)
     assert added.std() == pytest.approx(0.02, rel=0.02)

@@ -20,7 +20,7 @@ class NetworkPsfs:
     def __init__(self, optics: Optics, device: torch.device, strength: Tensor | None) -> None:
         self.modes, self._p2s, self._blend = BLUR_MODES, trained_p2s(device), None
         self.basis = self._p2s.basis_for(optics, psf_support(optics))
-        if strength is not None and optics.d_over_r0 > 0:
+        if strength is not None and optics.d_over_r0 > 1e-3:  # below which the missing modes scatter nothing
             # The basis holds the mean blur of the missing modes, of which a node takes as much as its air scatters.
             loss = turbulence_mtf(torch.tensor(0.5), 1, BLUR_MODES[-1]).log().item() * optics.d_over_r0 ** (5 / 3)
             self._blend = torch.expm1(loss * strength ** (5 / 3)) / math.expm1(loss)
