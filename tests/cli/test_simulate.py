@@ -65,3 +65,13 @@ def test_a_bad_frame_midway_leaves_no_output(run, frames):
     Path("in/13.png").write_bytes(Path("in/13.png").read_bytes()[:200])
     assert run("simulate in -o out.mp4 --d-over-r0 2 --truth t.npz").status == 2
     assert [path.name for path in Path().iterdir()] == ["in"]
+
+
+def test_a_full_disk_is_named(run, frames, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("shutil.copyfileobj", full)
+    outcome = run("simulate in -o out/ --d-over-r0 2 --truth t.npz")
+    assert (outcome.status, outcome.err) == (2, "turbulence: t.npz can't be written: No space left on device.\n")
+    assert not Path("t.npz").exists()

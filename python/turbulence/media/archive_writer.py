@@ -10,23 +10,28 @@ from typing import IO
 
 import numpy as np
 
-from turbulence.media.outputs import draft_of, put_in_place
+from turbulence.media.outputs import draft_of, put_in_place, remove_drafts, writing
 
 
 class Archive:
     """Appended arrays are stacked along a new first axis. `fixed` ones are written as they are."""
 
-    def __init__(self, spools: ExitStack, folder: Path) -> None:
+    def __init__(self, path: Path, spools: ExitStack, folder: Path) -> None:
         self.fixed: dict[str, np.ndarray] = {}
-        self._spools, self._folder, self._count = spools, folder, 0
+        self._path, self._spools, self._folder, self._count = path, spools, folder, 0
         self._stacks: dict[str, tuple[IO[bytes], np.ndarray]] = {}
 
     def append(self, **arrays: np.ndarray) -> None:
-        for name, array in arrays.items():
-            if name not in self._stacks:  # A zip file takes one member at a time, so each waits in a file of its own.
-                self._stacks[name] = self._spools.enter_context(tempfile.TemporaryFile(dir=self._folder)), array  # noqa: SIM115
-            self._stacks[name][0].write(array.tobytes())
+        with writing(self._path):
+            for name, array in arrays.items():
+                if name not in self._stacks:
+                    self._stacks[name] = self._spool(), array
+                self._stacks[name][0].write(array.tobytes())
         self._count += 1
+
+    def _spool(self) -> IO[bytes]:
+        """A zip file takes one member at a time, so each waits in a file of its own."""
+        return self._spools.enter_context(tempfile.TemporaryFile(dir=self._folder))
 
     def save(self, path: Path) -> None:
         with zipfile.ZipFile(path, "w") as archive:
@@ -45,7 +50,9 @@ class Archive:
 def open_archive(path: Path) -> Iterator[Archive]:
     """The file appears only on a clean exit."""
     with draft_of(path) as draft, ExitStack() as spools:
-        archive = Archive(spools, draft.parent)
+        remove_drafts(path)
+        archive = Archive(path, spools, draft.parent)
         yield archive
-        archive.save(draft)
-        put_in_place(draft, path)
+        with writing(path):
+            archive.save(draft)
+            put_in_place(draft, path)
