@@ -1,6 +1,7 @@
 """How far a job has got, and how long it still needs."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -42,7 +43,7 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
             logged = part
             say(_log_line(bar.tasks[0]))
 
-    if bar.console.is_interactive:
+    if bar.console.is_interactive and "RANK" not in os.environ:  # under torchrun, bars would draw over one another
         try:  # `with bar` would leave the cursor hidden after a Ctrl-C during the first drawing
             bar.start()
             yield update

@@ -1,0 +1,181 @@
+"""One clip's restoration, from its files to the outputs."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import turbulence
+from turbulence import media
+from turbulence.cli.options import parse_frames, parse_roi
+from turbulence.cli.progress import show_progress
+from turbulence.cli.report import write_report
+from turbulence.cli.results import record, summary
+from turbulence.cli.text import say
+from turbulence.errors import InputError
+from turbulence.media.clip import Region
+
+if TYPE_CHECKING:
+    from turbulence.progress import Progress
+    from turbulence.restoration import Restoration, VideoRestoration
+    from turbulence.settings import Settings
+
+_COMMON = ("preset", "sharpen", "d_over_r0", "sampling", "seed", "tile")
+_PRIORS = ("lpips", "clip", "depth", "enhancer")
+_FIT = ("weights", "positive", "negative")
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The frames and the region of a clip that are restored. A damaged frame is black."""
+
+    clip: media.Clip
+    frames: slice
+    roi: Region | None
+
+    def __len__(self) -> int:
+        return len(range(len(self.clip))[self.frames])
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (
+            np.zeros_like(self.first) if frame is None else frame for frame in self.clip.salvage(self.frames, self.roi)
+        )
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        return self.clip.first(self.frames, self.roi)
+
+
+class Job:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        """`options` are the command's. No file is opened yet."""
+        self.options, self.output = options, options["output"]
+        self.outputs: list[str] = [options[name] for name in ("output", "json", "report") if options[name] is not None]
+        self.sources = [Path(path) for path in (*options["inputs"], options["supervision"]) if path is not None]
+        self._is_video = media.wants_video(self.output)
+
+    def settings(self) -> "Settings":
+        """What the options come to, once they are checked. This loads torch."""
+        from turbulence.settings import choose_fields, choose_settings, for_video
+
+        options = self.options
+        settings = choose_settings(**self._named(*_COMMON, "keep"))
+        if not self._is_video:
+            return settings
+        fields = choose_fields(options["preset"], options["steps"], self._named(*_PRIORS), **self._named(*_FIT))
+        return for_video(settings, fields, options["supervision"] is not None)
+
+    def run(self, work: Path, overwrite: bool, before_writing: Callable[[], object]) -> None:
+        options, chosen, supervision = self.options, *self._open()
+        depth = self._depth(chosen)
+        first = chosen.first if supervision is None else supervision.first()
+        if depth is not None:
+            _check_fits_integers(first)
+        files = [*self.sources, *chosen.clip.files, *(supervision.files if supervision else [])]
+        media.check_outputs(self.outputs, files, overwrite)
+        with ExitStack() as stack:
+            write = None
+            if self._is_video:
+                like = np.zeros(
+                    chosen.first.shape[:2] + first.shape[2:], f"uint{depth}" if depth else chosen.first.dtype
+                )
+                encoding = {"rate": options["fps"], **self._named("codec", "crf")}
+                writer = media.open_writer(self.output, like, source=chosen.clip, frames=chosen.frames, **encoding)
+                write = stack.enter_context(writer).write
+            say(self._plan(chosen, depth))
+            with show_progress() as progress:
+                result = self._restore(chosen, supervision, work, progress, write)
+            before_writing()
+        still = None if self._is_video else np.asarray(result.image)  # type: ignore[union-attr]
+        if still is not None:
+            media.write_still(Path(self.output), still)
+        if options["json"] is not None:
+            text = json.dumps(record(result, chosen.clip, dict(options)), indent=2)
+            media.write_whole(Path(options["json"]), f"{text}\n".encode())
+        if options["report"] is not None:
+            after = media.open_clip(self.output) if still is None else [still]
+            write_report(Path(options["report"]), result, chosen, after, Path(self.output).name)
+        for line in (*result.remarks, summary(result), f"Wrote {' and '.join(self.outputs)}."):
+            say(line)
+
+    def assist(self, work: Path, progress: "Progress") -> None:
+        """Do the same work as the process that runs this job, and so take pieces off it, but write nothing."""
+        self._restore(*self._open(), work, progress, lambda _: None)
+
+    def _named(self, *names: str) -> dict[str, Any]:
+        return {name: self.options[name] for name in names}
+
+    def _open(self) -> tuple[Chosen, media.Clip | None]:
+        options, clip = self.options, media.open_clip(*self.options["inputs"])
+        indices = range(len(clip))[parse_frames(options["frames"])]
+        roi = None if options["roi"] is None else parse_roi(options["roi"])
+        supervision = None if options["supervision"] is None else media.open_clip(options["supervision"])
+        return Chosen(clip, slice(indices.start, indices.stop, indices.step), roi), supervision
+
+    def _depth(self, chosen: Chosen) -> int | None:
+        return media.depth_to_write(self.output, chosen.first.dtype, self.options["bit_depth"], self.options["codec"])
+
+    def _plan(self, chosen: Chosen, depth: int | None) -> str:
+        import torch
+
+        from turbulence.pixels import choose_device
+        from turbulence.restoration import still, video
+
+        settings, shape = self.settings(), np.atleast_3d(chosen.first).transpose(2, 0, 1).shape
+        seconds = (video if self._is_video else still).expected_seconds(settings, len(chosen), shape)
+        if choose_device(self.options["device"]).type == "cpu":
+            time = f"about {_duration(seconds * (2 / min(torch.get_num_threads(), 16)) ** 0.75)}"
+        else:  # no GPU has been measured
+            time = f"less than {_duration(seconds)}"
+        footage = f"{len(chosen)} frame{'s' * (len(chosen) > 1)} of {media.describe(chosen.first)}"
+        part = f", the region {self.options['roi']}," if chosen.roi else ""
+        bits = f"{depth}-bit " if depth else ""
+        goal = f"{bits}video" if self._is_video else f"one {bits}still"
+        return f"Restoring {footage}{part} to {goal}, {self.output}, with the {settings.preset} preset, in {time}."
+
+    def _restore(
+        self,
+        chosen: Chosen,
+        supervision: media.Clip | None,
+        work: Path,
+        progress: "Progress",
+        write: Callable[[Any], object] | None,
+    ) -> "Restoration | VideoRestoration":
+        common = self._named(*_COMMON, "device") | {
+            "frames": chosen.frames,
+            "roi": chosen.roi,
+            "bit_depth": self._depth(chosen),
+            "work": work,
+            "progress": progress,
+        }
+        if not self._is_video:
+            return turbulence.restore_image(chosen.clip, keep=self.options["keep"], **common)
+        fit = self._named("steps", *_PRIORS, *_FIT)
+        return turbulence.restore_video(chosen.clip, supervision=supervision, write=write, **fit, **common)
+
+
+def _duration(seconds: float) -> str:
+    """
+    >>> [_duration(seconds) for seconds in (0.2, 44, 600, 20_000)]
+    ['1 s', '44 s', '10 min', '6 h']
+    """
+    length, unit = (1, "s") if seconds < 100 else (60, "min") if seconds < 7200 else (3600, "h")
+    return f"{math.ceil(seconds / length)} {unit}"
+
+
+def _check_fits_integers(frame: np.ndarray) -> None:
+    """Floats become integers with 1 as white, which would turn counts or temperatures into a blank picture."""
+    if frame.dtype.kind != "f":
+        return
+    low, high = np.percentile(frame, [1, 99])
+    if low < -0.1 or high > 1.1:  # noise and highlights may stray a little
+        raise InputError(
+            f"The input's values run from about {low:.4g} to {high:.4g}, and 8 or 16 bits keep only 0 to 1. "
+            "Write a .tif or a folder, without --bit-depth."
+        )
