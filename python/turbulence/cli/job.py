@@ -65,7 +65,7 @@ class Job:
         from turbulence.settings import choose_fields, choose_settings, for_video
 
         options = self.options
-        settings = choose_settings(**self._named(*_COMMON, "keep"))
+        settings = choose_settings(**self._named(*_COMMON))
         if not self._is_video:
             return settings
         fields = choose_fields(options["preset"], options["steps"], self._named(*_PRIORS), **self._named(*_FIT))

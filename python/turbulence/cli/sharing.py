@@ -55,6 +55,8 @@ class Desk:
         except Timeout:
             return False
         except OSError as error:
+            if self.is_finished():  # and its owner has just removed the folder
+                return True
             place = self.job.options["work"] or self.job.output
             cause = error.strerror if self.folder.parent.is_dir() else f"there is no folder {self.folder.parent}"
             raise InputError(f"{place} can't be written: {cause}.") from error
@@ -94,12 +96,9 @@ class Desk:
                 shutil.rmtree(self.folder, ignore_errors=True)
 
     def _clear(self) -> None:
-        if not self._has("done"):
-            shutil.rmtree(self.folder, ignore_errors=True)
-            return
-        (self.folder / "writing").unlink(missing_ok=True)
-        for pieces in self.folder.glob("*/"):
-            shutil.rmtree(pieces, ignore_errors=True)
+        (self.folder / "writing").unlink(missing_ok=True)  # before the lock goes
+        for folder in self.folder.glob("*/") if self._has("done") else [self.folder]:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _identity(self) -> bytes:
         """The command, and the size and age of what it reads."""

@@ -1,0 +1,213 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+
+from turbulence import InputError, restore_video, simulate
+from turbulence.evaluation import psnr
+from turbulence.restoration import schedule
+from turbulence.settings import PRESETS
+from turbulence.tiling.tiles import TileSettings
+from turbulence.tiling.windows import WindowSettings
+
+STEADY = {"preset": "fast", "sharpen": 0, "device": "cpu"}
+NO_PRIORS = dict.fromkeys(("lpips", "clip", "depth", "enhancer"), False)
+
+
+@pytest.fixture(scope="module")
+def truth(photo):
+    return photo[30:70, 40:96]
+
+
+@pytest.fixture(scope="module")
+def clip(truth):
+    """(14, 40, 56, 3) uint8."""
+    return simulate(truth, d_over_r0=1.5, count=14, noise=0.004)
+
+
+@pytest.fixture(scope="module")
+def steadied(clip):
+    return restore_video(clip, **STEADY)
+
+
+@pytest.fixture
+def in_pieces(monkeypatch):
+    """Two windows of two tiles."""
+    small = {"windows": WindowSettings(length=9, overlap=3), "tiles": TileSettings(size=40, overlap=16)}
+    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], **small))
+
+
+@pytest.fixture
+def pieces(monkeypatch):
+    """Lists the shape of each piece that is restored. `pieces.before` is called with each."""
+
+    class Pieces(list):
+        def before(self, frames):
+            pass
+
+    seen, real = Pieces(), schedule.restore_window
+
+    def spy(frames, *more):
+        seen.before(frames)
+        seen.append(frames.shape)
+        return real(frames, *more)
+
+    monkeypatch.setattr(schedule, "restore_window", spy)
+    return seen
+
+
+def shimmer(frames):
+    return np.square(np.diff(frames.astype(float), axis=0)).mean((1, 2, 3))
+
+
+def fidelity(frames, truth):
+    return np.mean([psnr(frame, truth) for frame in frames])
+
+
+def test_the_result_is_steadier_and_sharper(clip, truth, steadied):
+    result = restore_video(clip, preset="fast")
+    assert (result.frames.shape, result.frames.dtype) == (clip.shape, clip.dtype)
+    assert shimmer(result.frames).mean() < shimmer(clip).mean() / 8
+    assert fidelity(result.frames, truth) > fidelity(steadied.frames, truth) + 1 > fidelity(clip, truth) + 2
+    assert result.tilt_rms == pytest.approx(1.2, rel=0.5)
+    assert (result.cuts, result.left_out, result.remarks, result.frames_read) == ([], {}, [], 14)
+
+
+@pytest.mark.usefixtures("in_pieces")
+def test_tiles_and_windows_leave_no_join(clip, truth, steadied, pieces):
+    frames = restore_video(clip, **STEADY).frames
+    assert len(pieces) == 4
+    assert shimmer(frames).max() < shimmer(clip).mean() / 10
+    assert fidelity(frames, truth) > fidelity(steadied.frames, truth) - 0.7
+
+
+def test_shots_are_restored_apart(clip):
+    shots = [clip[:7], clip[7:8, ::-1], 255 - clip[8:]]
+    result = restore_video(np.concatenate(shots), **STEADY)
+    apart = np.concatenate([restore_video(shot, **STEADY).frames for shot in shots])
+    assert np.abs(result.frames.astype(int) - apart).max() <= 1
+    assert 8 in result.cuts
+
+
+def test_ruined_frames_get_an_output_and_spoil_no_other(clip):
+    spoilt = clip / np.float32(255)
+    sound = restore_video(np.delete(spoilt, [0, 5, 9], 0), **STEADY).frames
+    spoilt[0], spoilt[5], spoilt[9] = 0, spoilt[5, ::-1].copy(), np.nan
+    result = restore_video(spoilt, **STEADY)
+    assert result.left_out == {0: "blank", 5: "unlike the others", 9: "corrupt"}
+    assert_array_equal(np.delete(result.frames, [0, 5, 9], 0), sound)
+    assert_array_equal(result.frames[[0, 5, 9]], [result.frames[1], spoilt[5], result.frames[8]])
+
+
+def test_flicker_hot_pixels_and_bars_do_no_harm(clip, steadied):
+    gains = 1 + 0.2 * np.tile([1, -1], 7)[:, None, None, None]
+    spoilt = np.pad(clip / 400 * gains, [(0, 0), (8, 8), (0, 0), (0, 0)])
+    spoilt[:, 12, 3] = 1
+    result = restore_video(spoilt, **STEADY)
+    assert not result.frames[:, :8].any()
+    assert psnr(result.frames[6, 8:-8] * 400 / 255, steadied.frames[6]) > 38
+    assert result.remarks == ["Evened out a flickering exposure.", "Mended 1 hot pixel."]
+
+
+def test_any_form_of_frames_streams_the_same_result(clip, steadied):
+    written, calls = [], []
+    source = iter(torch.from_numpy(clip).permute(0, 3, 1, 2))
+    result = restore_video(source, write=written.append, progress=lambda *call: calls.append(call[1]), **STEADY)
+    assert result.frames.shape == (0, 3, 40, 56)
+    assert_array_equal(torch.stack(written).permute(0, 2, 3, 1), steadied.frames)
+    assert calls == sorted(calls)
+    assert calls[-1] == 1
+
+
+@pytest.mark.usefixtures("in_pieces")
+def test_an_interrupted_call_resumes_and_other_work_is_not_reused(clip, pieces, tmp_path):
+    plain = restore_video(clip, **STEADY)
+
+    def interrupt(frames):
+        if len(pieces) == 7:
+            raise KeyboardInterrupt
+
+    pieces.before = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        restore_video(clip, work=tmp_path, **STEADY)
+    del pieces.before
+    resumed = restore_video(clip, work=tmp_path, **STEADY)
+    assert len(pieces) == 8
+    assert_array_equal(resumed.frames, plain.frames)
+    assert resumed.tilt_rms == plain.tilt_rms
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*.pt")) < 1.4 * clip.nbytes
+
+    other = clip.copy()
+    other[-1, 0, 0, 0] ^= 1
+    restore_video(other, work=tmp_path, **STEADY)
+    assert len(pieces) == 12
+
+
+@pytest.mark.usefixtures("in_pieces")
+def test_a_full_gpu_leads_to_smaller_tiles(clip, truth, steadied, pieces):
+    def run_out(frames):
+        if max(frames.shape[-2:]) > 32:
+            raise torch.OutOfMemoryError
+
+    pieces.before = run_out
+    assert fidelity(restore_video(clip, **STEADY).frames, truth) > fidelity(steadied.frames, truth) - 0.7
+    assert len(pieces) == 16
+
+
+def test_the_result_follows_its_supervision(clip):
+    def tint(frame):
+        return frame[..., None] * np.float32([1, 0.5, 0.2]) / 255
+
+    grey, choice = clip[..., 1], {"frames": slice(2, 8), "roi": (4, 2, 40, 32), "preset": "fast"}
+    result = restore_video(grey, supervision=tint, **choice)
+    chosen = tint(grey[2:8, 2:34, 4:44])
+    assert (result.frames.shape, result.frames.dtype, result.d_over_r0) == (chosen.shape, np.uint8, None)
+    np.testing.assert_allclose(result.frames.mean((0, 1, 2)), 255 * chosen.mean((0, 1, 2)), rtol=0.02)
+    for given in chosen, iter(tint(grey)):
+        assert_array_equal(restore_video(grey, supervision=given, **choice).frames, result.frames)
+
+
+@pytest.mark.parametrize(
+    ("options", "stages"),
+    [
+        ({"preset": "fast"}, {"steady", "deconvolve"}),
+        ({"preset": "fast", "steps": 2}, {"steady", "deconvolve", "fit"}),
+        ({"preset": "paper", "steps": 2, **NO_PRIORS}, {"steady", "deconvolve", "fit"}),
+        ({"preset": "paper", "steps": 2, "supervision": np.copy, **NO_PRIORS}, {"fit"}),
+    ],
+)
+def test_what_each_preset_runs(clip, options, stages):
+    assert restore_video(clip[:3, :24, :24], **options).seconds.keys() & {"steady", "deconvolve", "fit"} == stages
+
+
+@pytest.mark.parametrize("count", [1, 2, 40])
+def test_blank_frames_stay_blank(count):
+    assert (restore_video(np.full((count, 16, 16), 77, np.uint8), **STEADY).frames == 77).all()
+
+
+GREY = np.zeros((3, 20, 24), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ([], {}, "at least 1 frame, got 0"),
+        (GREY * np.nan, {}, "NaN"),
+        (GREY, {"supervision": GREY[:2]}, "supervision is 2 frames of 24 x 20, but the input is 3 frames of 24 x 20"),
+        (GREY, {"supervision": GREY[:, :18]}, "is 3 frames of 24 x 18, but the input is 3 frames of 24 x 20"),
+        (GREY, {"supervision": np.transpose}, "gives frames of 20 x 24, but the input is 3 frames of 24 x 20"),
+        (GREY, {"supervision": GREY, "sharpen": 2}, "sharpen would go unused"),
+        (GREY, {"positive": "a sharp photo"}, "the clip prior is off"),
+        (GREY, {"weights": "weights"}, "no prior is on"),
+        (GREY, {"enhancer": True}, "(?i)esrgan|spandrel"),
+        (GREY, {"steps": 0}, "steps must be from 1"),
+        (GREY, {"tile": 64}, "tile must be from 128"),
+        (GREY, {"bit_depth": 12}, "8 or 16"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(source, options, message, pieces):
+    with pytest.raises(InputError, match=message):
+        restore_video(source, **options)
+    assert not pieces
