@@ -8,13 +8,13 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import turbulence
-from turbulence.media import read_still, write_still
+from turbulence.media import open_clip, read_still, write_still
 
 STACK = "--preset fast --sharpen 0 --device cpu"
 
 
 def files():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 def test_picture_and_record_are_those_of_the_python_call(run, frames):
@@ -37,8 +37,8 @@ def test_picture_and_record_are_those_of_the_python_call(run, frames):
 
     lines = outcome.out.splitlines()
     assert lines[0] == (
-        "Restoring the region 2,4,40,32 of 3 frames of 48 x 40 8-bit RGB "
-        "to one 16-bit still, out.png, with the fast preset."
+        "Restoring 3 frames of 40 x 32 8-bit RGB, the region 2,4,40,32, "
+        "to one 16-bit still, out.png, with the fast preset, in about 1 s."
     )
     assert lines[-2].startswith("D/r0 1.50, sampling 2.50 ")
     assert lines[-1] == "Wrote out.png and out.json."
@@ -52,9 +52,36 @@ def test_picture_and_record_are_those_of_the_python_call(run, frames):
         "tilt_rms": expected.tilt_rms,
         "noise": expected.noise,
     }
-    assert record["frames"] == {"read": 3, "used": [1, 3, 5], "files": ["in/9.png", "in/11.png", "in/13.png"]}
+    assert record["frames"] == {
+        "read": 3,
+        "used": [1, 3, 5],
+        "fitted": [1, 3, 5],
+        "left_out": {},
+        "files": ["in/9.png", "in/11.png", "in/13.png"],
+    }
     assert record["seconds"].keys() == expected.seconds.keys()
     assert record["settings"] == json.loads(json.dumps(dataclasses.asdict(expected.settings)))
+
+
+@pytest.mark.parametrize("output", ["out.mkv", "out/"])
+def test_video_is_that_of_the_python_call(run, frames, output):
+    Path("in/10.png").write_bytes(b"")
+    outcome = run(f"restore in -o {output} --json out.json --report out.html --roi 2,4,40,32 {STACK}")
+    expected = turbulence.restore_video(open_clip("in"), roi=(2, 4, 40, 32), preset="fast", sharpen=0, device="cpu")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert_array_equal(list(open_clip(output)), expected.frames, strict=True)
+    assert f"to video, {output}, with the fast preset, in about " in outcome.out.splitlines()[0]
+    assert "in the place of 1 frame as corrupt: 2." in outcome.out
+    record = json.loads(Path("out.json").read_text())
+    assert (record["frames"]["left_out"], record["frames"]["cuts"]) == ({"2": "corrupt"}, [])
+    assert record["estimates"]["d_over_r0"] == expected.d_over_r0
+    assert sorted(path.name for path in Path().iterdir()) == sorted(["in", output.strip("/"), "out.html", "out.json"])
+
+
+def test_grey_video_takes_the_colours_of_its_supervision(run, frames):
+    tifffile.imwrite("grey.tif", frames[..., 1])
+    assert run("restore grey.tif -o out/ --supervision in --frames 1:5 --preset fast").status == 0
+    assert_allclose(np.mean(list(open_clip("out")), (0, 1, 2)), frames.mean((0, 1, 2)), rtol=0.01)
 
 
 def test_every_lossless_form_gives_the_same_picture(run, frames):
@@ -100,8 +127,18 @@ def test_depth_and_scale_are_kept_where_the_format_can(run, frames, stored, whit
         ("in -o absent/out.png", "absent/out.png can't be written"),
         ("in -o out.png --json absent/out.json", "absent/out.json can't be written"),
         ("in -o out.png --json ./out.png", "are the same file"),
-        ("in -o out.MP4", "only stills"),
-        ("in -o out.png/", "only stills"),
+        ("in -o out.MP4 --keep 0.5", "--keep is for a still, but out.MP4 is video"),
+        ("in -o out.png --no-lpips", "--no-lpips is for video, but out.png is a still"),
+        ("in -o out.png --supervision in", "--supervision is for video"),
+        ("in -o out.mkv --supervision small.png", "supervision is 1 frame of 20 x 20, but the input is 6 frames of 48"),
+        ("in -o small.png/ --report out.html", "small.png"),
+        ("in -o in/ --overwrite", "holds the input's frames"),
+        ("in -o out.mp4 --codec abacus", "abacus"),
+        ("in -o out.mp4 --tile 5", "tile must be"),
+        ("in -o out.mp4 --work small.png", "small.png can't be written"),
+        ("in kelvin.tif -o {stem}.png --json all.json", "Put {stem} in it"),
+        ("in kelvin.tif -o {stem}.tif", "kelvin.tif is one of the inputs"),
+        ("in ./in.mp4 -o out/{stem}.png", "would both be written to out/in.png"),
         ("in -o out.gif", "must end in .png"),
         ("in -o out.jpg --bit-depth 16", "can't hold 16 bits"),
         ("kelvin.tif -o out.png", "from about 290 to 290"),

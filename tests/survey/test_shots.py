@@ -12,8 +12,8 @@ SCENES = [data.camera()[::2, ::2], data.astronaut()[::2, ::2, 1], data.coins(), 
 
 
 def shot(scene, count, pan=0):
-    views = np.stack([SCENES[scene][40:136, pan * time : pan * time + 128] for time in range(count)])
-    return simulate(views, d_over_r0=3, noise=0.01, seed=scene)
+    wide = simulate(SCENES[scene][40:136, : 128 + pan * count], d_over_r0=3, count=count, noise=0.01, seed=scene)
+    return np.stack([frame[:, pan * time : pan * time + 128] for time, frame in enumerate(wide)])
 
 
 def lengths(frames):

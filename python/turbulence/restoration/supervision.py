@@ -7,6 +7,7 @@ from turbulence.errors import InputError
 from turbulence.media.clip import Region
 from turbulence.pixels import Kind, Pictures, as_float
 from turbulence.survey.footage import Footage
+from turbulence.survey.remarks import counted
 
 Supervision = Pictures | Iterable[Pictures] | Callable[[Pictures], Pictures]
 
@@ -58,4 +59,4 @@ def _shape(footage: Footage) -> tuple[int, ...]:
 
 
 def _describe(shape: tuple[int, ...]) -> str:
-    return f"{shape[0]} frames of {shape[2]} x {shape[1]}"
+    return f"{counted(shape[0], 'frame')} of {shape[2]} x {shape[1]}"

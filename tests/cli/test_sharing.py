@@ -1,0 +1,115 @@
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+import turbulence
+from turbulence.media import open_clip, outputs
+
+STACK = "--preset fast --sharpen 0 --device cpu --tile 128"
+
+# The command, which logs each piece that it starts. The ranks wait for one another, and one kills itself, once.
+WORKER = """
+import os, signal, sys, time
+from pathlib import Path
+from turbulence.cli import main
+from turbulence.restoration import schedule
+
+real, rank, log = schedule.restore_window, os.environ.get("RANK", "1"), Path("pieces.log")
+
+def restore_window(*arguments):
+    with log.open("a") as file:
+        file.write(rank)
+    deadline = time.monotonic() + 60
+    while len(set(log.read_text())) < int(os.environ.get("WORLD_SIZE", 1)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    if rank == "1" and len(log.read_text()) >= 3 and not Path("killed").exists():
+        Path("killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return real(*arguments)
+
+schedule.restore_window = restore_window
+sys.exit(main())
+"""
+
+
+@pytest.fixture(scope="module")
+def clip(photo):
+    """Two windows of three tiles."""
+    return turbulence.simulate(np.tile(photo[50:74, :, 1], 2), d_over_r0=1.5, count=38, noise=0.004)
+
+
+@pytest.fixture(scope="module")
+def plain(clip):
+    return turbulence.restore_video(clip, preset="fast", sharpen=0, device="cpu", tile=128).frames
+
+
+@pytest.fixture(autouse=True)
+def _files(clip):
+    tifffile.imwrite("a.tif", clip)
+    Path("worker.py").write_text(WORKER)
+
+
+def launch(line):
+    return subprocess.run([sys.executable, *line.split()], capture_output=True, text=True, timeout=300, check=False)
+
+
+def litter():
+    return list(Path().rglob(".*"))
+
+
+def test_a_killed_run_resumes(plain):
+    line = f"worker.py restore a.tif -o out.mkv {STACK}"
+    assert launch(line).returncode == -9
+    assert not Path("out.mkv").exists()
+    assert launch(line).returncode == 0
+    assert len(Path("pieces.log").read_text()) == 6 + 1
+    np.testing.assert_array_equal(list(open_clip("out.mkv")), plain)
+    assert not litter()
+
+
+def test_two_ranks_share_a_clip_and_survive_a_kill(plain):
+    torchrun = "-m torch.distributed.run --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    process = launch(f"{torchrun} --nproc-per-node 2 --max-restarts 1 worker.py restore a.tif -o out.mkv {STACK}")
+    assert process.returncode == 0, process.stderr
+    assert Path("killed").exists()
+    assert set(log := Path("pieces.log").read_text()) == {"0", "1"}
+    assert len(log) <= 6 + 2  # each rank lost a piece at most
+    assert np.abs(np.array(list(open_clip("out.mkv")), int) - plain).max() <= 1  # a rank has fewer threads
+    assert not litter()
+
+
+@pytest.mark.parametrize("output", ["out.png", "{stem}.png --overwrite"])
+def test_a_late_rank_leaves_a_finished_output_alone(run, monkeypatch, output):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in 0, 1:
+        monkeypatch.setenv("RANK", str(rank))
+        outcome = run(f"restore a.tif -o {output} --frames 0:4 {STACK}")
+        assert (outcome.status, "Wrote" in outcome.out) == (0, rank == 0)
+    assert not litter()
+
+
+@pytest.mark.parametrize("full_at", ["window-0-1.pt", "out.json"])
+def test_a_full_disk_loses_nothing(run, monkeypatch, plain, full_at):
+    def put_in_place(draft, path):
+        if path.name == full_at:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        real(draft, path)
+
+    real, command = outputs.put_in_place, f"restore a.tif -o out/ --json out.json {STACK}"
+    with monkeypatch.context() as patch:
+        patch.setattr(outputs, "put_in_place", put_in_place)
+        outcome = run(command)
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert "No space left" in outcome.err
+    assert "the same command goes on" in outcome.out
+
+    monkeypatch.setattr("turbulence.restoration.schedule.restore_window", None)
+    assert run(command).status == 0
+    np.testing.assert_array_equal(list(open_clip("out")), plain)
+    assert not litter()
