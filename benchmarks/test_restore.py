@@ -12,7 +12,7 @@ import skimage.data
 
 import turbulence
 
-CLIPS = {"20x256x256": (20, 256, 256), "8x97x131": (8, 97, 131), "20x720x1280": (20, 720, 1280)}
+CLIPS = {"20x256x256": (20, 256, 256), "8x97x131": (8, 97, 131), "20x720x1280": (20, 720, 1280), "video-24x256x256": (24, 256, 256)}
 
 # A child's peak starts from its parent's size, so the command runs under a small parent of its own.
 PEAK_MEMORY = """
@@ -39,15 +39,30 @@ def plain_flow_stack(frames):
     return stack
 
 
-@pytest.fixture(scope="module", params=CLIPS)
-def clip(request, tmp_path_factory):
-    """Frames, a folder of the same, and the plain flow stack's seconds."""
-    count, height, width = CLIPS[request.param]
-    scene = cv2.resize(skimage.data.coffee(), (width, height), interpolation=cv2.INTER_AREA)
-    frames, folder = turbulence.simulate(scene, d_over_r0=2, count=count, noise=0.005), tmp_path_factory.mktemp("clip")
+def film(count, height, width, folder, pan=0):
+    """Frames, which are also saved in the folder. The camera moves by `pan` pixels a frame."""
+    scene = cv2.resize(skimage.data.coffee(), (width + pan * count, height), interpolation=cv2.INTER_AREA)
+    wide = turbulence.simulate(scene, d_over_r0=2, count=count, noise=0.005)
+    frames = np.stack([frame[:, pan * index :][:, :width] for index, frame in enumerate(wide)])
     for index, frame in enumerate(frames):
         cv2.imwrite(str(folder / f"{index}.png"), frame[..., ::-1])
-    return frames, folder, statistics.median(timeit.repeat(lambda: plain_flow_stack(frames), number=1, repeat=3))
+    return frames
+
+
+@pytest.fixture(scope="module", params=CLIPS)
+def clip(request, tmp_path_factory):
+    """Whether it is restored to video, its frames, a folder of the same, and the plain flow stack's seconds."""
+    is_video, folder = request.param.startswith("video"), tmp_path_factory.mktemp("clip")
+    frames = film(*CLIPS[request.param], folder, pan=int(is_video))
+    peer = statistics.median(timeit.repeat(lambda: plain_flow_stack(frames), number=1, repeat=3))
+    return is_video, frames, folder, peer
+
+
+def peak_gib(*arguments):
+    """Of one run of `turbulence restore`."""
+    command = [sys.executable, "-m", "turbulence", "restore", "--overwrite", *arguments]
+    peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command])
+    return int(peak) / 2 ** (30 if sys.platform == "darwin" else 20)
 
 
 def rounds(frames):
@@ -56,24 +71,32 @@ def rounds(frames):
 
 def report(benchmark, peer, **more):
     seconds = benchmark.stats["median"]
-    benchmark.extra_info |= {"seconds": seconds, "plain_flow_stack": peer, "ratio": seconds / peer, **more}
+    against = {"plain_flow_stack": peer, "ratio": seconds / peer} if peer else {}
+    benchmark.extra_info |= {"seconds": seconds, **against, **more}
     print(f"\n{benchmark.name}:", *(f"{name} {value:.3g}" for name, value in benchmark.extra_info.items()), sep="  ")
 
 
 @pytest.mark.parametrize("preset", ["fast", "default"])
 def test_python(benchmark, clip, preset):
-    frames, _, peer = clip
-    benchmark.pedantic(turbulence.restore_image, (frames,), {"preset": preset}, rounds=rounds(frames))
+    is_video, frames, _, peer = clip
+    restore = turbulence.restore_video if is_video else turbulence.restore_image
+    benchmark.pedantic(restore, (frames,), {"preset": preset}, rounds=rounds(frames))
     report(benchmark, peer)
 
 
 @pytest.mark.parametrize("preset", ["fast", "default"])
 def test_command(benchmark, clip, preset, tmp_path):
-    frames, folder, peer = clip
-    words = ["-m", "turbulence", "restore", folder, "-o", tmp_path / "still.png", "--overwrite", "--preset", preset]
+    is_video, frames, folder, peer = clip
+    arguments = folder, "-o", tmp_path / ("video.mkv" if is_video else "still.png"), "--preset", preset
+    report(benchmark, peer, peak_gib=benchmark.pedantic(peak_gib, arguments, rounds=rounds(frames)))
 
-    def peak_gib():
-        peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, sys.executable, *words])
-        return int(peak) / 2 ** (30 if sys.platform == "darwin" else 20)
 
-    report(benchmark, peer, peak_gib=benchmark.pedantic(peak_gib, rounds=rounds(frames)))
+@pytest.mark.parametrize("preset", ["fast", "default"])
+@pytest.mark.parametrize("count", [24, 40])
+def test_ten_times_longer_video(benchmark, count, preset, tmp_path):
+    film(10 * count, 128, 128, tmp_path)
+    arguments, start = (tmp_path, "-o", tmp_path / "video.mkv", "--preset", preset), timeit.default_timer()
+    short_gib, short_seconds = peak_gib(*arguments, "--frames", f":{count}"), timeit.default_timer() - start
+    long_gib = benchmark.pedantic(peak_gib, arguments)
+    times = {"time_ratio": benchmark.stats["median"] / short_seconds, "memory_ratio": long_gib / short_gib}
+    report(benchmark, None, **times, short_seconds=short_seconds, short_gib=short_gib)

@@ -26,7 +26,8 @@ def filmed(scene, pan, crossing):
 def test_a_window_goes_on_in_the_geometry_before_it(scene, pan, crossing):
     earlier, later = (filmed(bent(scene, seed), pan, crossing) for seed in (1, 2))
     joined = torch.stack(list(join(earlier[:SHARED], later, 10, SETTINGS, CPU)))
-    apart, left = ((frames - earlier)[..., 6:-6, 6:-6].square().mean((1, 2, 3)) for frames in (later, joined))
+    known = slice(6, -6 - pan * (LENGTH - SHARED))  # the columns that the earlier window had seen
+    apart, left = ((frames - earlier)[..., 6:-6, known].square().mean((1, 2, 3)) for frames in (later, joined))
     assert (left[: SHARED + 1] < apart[: SHARED + 1] / 8).all()  # a cross-fade would end at 1
     assert left[-1] < apart[-1] / 2
 

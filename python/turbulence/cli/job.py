@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,7 +33,7 @@ _FIT = ("weights", "positive", "negative")
 
 @dataclass(frozen=True)
 class Chosen:
-    """The frames and the region of a clip that are restored. A damaged frame is black."""
+    """The frames and the region of a clip that are restored."""
 
     clip: media.Clip
     frames: slice
@@ -41,11 +41,6 @@ class Chosen:
 
     def __len__(self) -> int:
         return len(range(len(self.clip))[self.frames])
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return (
-            np.zeros_like(self.first) if frame is None else frame for frame in self.clip.salvage(self.frames, self.roi)
-        )
 
     @cached_property
     def first(self) -> np.ndarray:
@@ -100,7 +95,8 @@ class Job:
             media.write_whole(Path(options["json"]), f"{text}\n".encode())
         if options["report"] is not None:
             after = media.open_clip(self.output) if still is None else [still]
-            write_report(Path(options["report"]), result, chosen, after, Path(self.output).name)
+            title = Path(self.output).name
+            write_report(Path(options["report"]), result, chosen.clip, after, title, chosen.frames, chosen.roi)
         for line in (*result.remarks, summary(result), f"Wrote {' and '.join(self.outputs)}."):
             say(line)
 
