@@ -12,7 +12,12 @@ import skimage.data
 
 import turbulence
 
-CLIPS = {"20x256x256": (20, 256, 256), "8x97x131": (8, 97, 131), "20x720x1280": (20, 720, 1280), "video-24x256x256": (24, 256, 256)}
+CLIPS = {
+    "20x256x256": (20, 256, 256),
+    "8x97x131": (8, 97, 131),
+    "20x720x1280": (20, 720, 1280),
+    "video-24x256x256": (24, 256, 256),
+}
 
 # A child's peak starts from its parent's size, so the command runs under a small parent of its own.
 PEAK_MEMORY = """

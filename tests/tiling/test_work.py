@@ -2,7 +2,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from pickle import UnpicklingError
 
 import pytest
 import torch
@@ -26,7 +25,7 @@ def test_finished_pieces_are_loaded_and_the_rest_computed(tmp_path):
         Work(tmp_path, [1], CPU, [Piece]).share({"a": lambda: Piece(torch.ones(2)), "b": interrupt})
     first, second = Work(tmp_path, [1], CPU, [Piece]).share({"a": interrupt, "b": lambda: 7})
     assert (first.values.tolist(), second) == ([1, 1], 7)
-    with pytest.raises(UnpicklingError):
+    with pytest.raises(InputError, match="damaged"):
         Work(tmp_path, [1], CPU).get("a", interrupt)
 
 

@@ -31,7 +31,10 @@ def _prior(text: str) -> Any:
 def restore(
     context: Context,
     inputs: Annotated[
-        list[str], Argument(metavar="INPUT", help="A video, a folder of images, image files, or a TIFF, SER, FITS or NumPy stack.")
+        list[str],
+        Argument(
+            metavar="INPUT", help="A video, a folder of images, image files, or a TIFF, SER, FITS or NumPy stack."
+        ),
     ],
     output: Annotated[
         str,

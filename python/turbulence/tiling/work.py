@@ -12,6 +12,7 @@ import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 import torch
@@ -89,7 +90,12 @@ class Work:
         with torch.serialization.safe_globals(list(self._kinds)):
             # What was on the host stays there; what was on a GPU goes to this process's.
             places = {f"cuda:{index}": str(self._device) for index in range(256)}
-            return torch.load(self._path(name), places, weights_only=True)
+            try:
+                return torch.load(self._path(name), places, weights_only=True)
+            except torch.OutOfMemoryError:
+                raise
+            except (OSError, EOFError, RuntimeError, UnpicklingError) as error:
+                raise InputError(f"{self._path(name)} is damaged. Delete its folder, and start again.") from error
 
     def discard(self, name: str) -> None:
         """Free the space of a piece that no process will load again. It still counts as done."""
