@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from turbulence.errors import InputError
+from turbulence.version import __version__
 
 if TYPE_CHECKING:
     from turbulence.evaluation import evaluate
     from turbulence.restoration import Restoration, VideoRestoration, restore_image, restore_video
     from turbulence.simulation import RandomTurbulence, Simulation, SimulationSettings, simulate, simulate_stream
 
-__version__ = "0.1.0"
 __all__ = [
     "InputError",
     "RandomTurbulence",

@@ -13,12 +13,12 @@ import numpy as np
 
 import turbulence
 from turbulence import media
+from turbulence.cli.depth import check_fits_integers
 from turbulence.cli.options import parse_frames, parse_roi
 from turbulence.cli.progress import show_progress
 from turbulence.cli.report import write_report
 from turbulence.cli.results import record, summary
 from turbulence.cli.text import say
-from turbulence.errors import InputError
 from turbulence.media.clip import Region
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Job:
         depth = self._depth(chosen)
         first = chosen.first if supervision is None else supervision.first()
         if depth is not None:
-            _check_fits_integers(first)
+            check_fits_integers(first)
         files = [*self.sources, *chosen.clip.files, *(supervision.files if supervision else [])]
         media.check_outputs(self.outputs, files, overwrite)
         with ExitStack() as stack:
@@ -80,7 +80,7 @@ class Job:
                 like = np.zeros(
                     chosen.first.shape[:2] + first.shape[2:], f"uint{depth}" if depth else chosen.first.dtype
                 )
-                encoding = {"rate": options["fps"], **self._named("codec", "crf")}
+                encoding = self._named("rate", "codec", "crf")
                 writer = media.open_writer(self.output, like, source=chosen.clip, frames=chosen.frames, **encoding)
                 write = stack.enter_context(writer).write
             say(self._plan(chosen, depth))
@@ -163,15 +163,3 @@ def _duration(seconds: float) -> str:
     """
     length, unit = (1, "s") if seconds < 100 else (60, "min") if seconds < 7200 else (3600, "h")
     return f"{math.ceil(seconds / length)} {unit}"
-
-
-def _check_fits_integers(frame: np.ndarray) -> None:
-    """Floats become integers with 1 as white, which would turn counts or temperatures into a blank picture."""
-    if frame.dtype.kind != "f":
-        return
-    low, high = np.percentile(frame, [1, 99])
-    if low < -0.1 or high > 1.1:  # noise and highlights may stray a little
-        raise InputError(
-            f"The input's values run from about {low:.4g} to {high:.4g}, and 8 or 16 bits keep only 0 to 1. "
-            "Write a .tif or a folder, without --bit-depth."
-        )

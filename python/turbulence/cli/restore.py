@@ -13,7 +13,7 @@ from turbulence.errors import InputError
 
 FOR_STILLS = ("keep",)
 FOR_FIT = ("steps", "lpips", "clip", "depth", "enhancer", "positive", "negative", "weights")
-FOR_VIDEO = ("supervision", "codec", "crf", "fps", *FOR_FIT)
+FOR_VIDEO = ("supervision", "codec", "crf", "rate", *FOR_FIT)
 
 
 def _video(text: str, **more: Any) -> Any:
@@ -82,7 +82,7 @@ def restore(
     supervision: Annotated[str | None, _video("Follow these frames of a per-frame restorer.", metavar="PATH")] = None,
     codec: Annotated[str | None, _video("An FFmpeg encoder.", metavar="NAME", show_default="by the suffix")] = None,
     crf: Annotated[float | None, _video("The encoder's rate factor; less is better.", metavar="N")] = None,
-    fps: Annotated[float | None, _video("Frames a second.", metavar="RATE", show_default="the input's timing")] = None,
+    rate: Annotated[float | None, _video("Frames a second.", metavar="FPS", show_default="the input's timing")] = None,
     steps: Annotated[
         int | None, _fit("Steps for each piece. It adds the fit to any preset.", metavar="N", show_default="6000")
     ] = None,

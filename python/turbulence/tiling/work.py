@@ -19,9 +19,9 @@ import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from turbulence import __version__
 from turbulence.errors import InputError
 from turbulence.media import write_whole
+from turbulence.version import __version__
 
 Result = TypeVar("Result")
 Folder = str | os.PathLike[str]
