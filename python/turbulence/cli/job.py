@@ -143,7 +143,7 @@ class Job:
         progress: "Progress",
         write: Callable[[Any], object] | None,
     ) -> "Restoration | VideoRestoration":
-        common = self._named(*_COMMON, "device") | {
+        common: dict[str, Any] = self._named(*_COMMON, "device") | {
             "frames": chosen.frames,
             "roi": chosen.roi,
             "bit_depth": self._depth(chosen),

@@ -185,7 +185,7 @@ class Schedule:
         settings = self._settings.windows
         whole = stitch(self._tiles, pieces(), self._settings.tiles)
         with self._tally.stages({"join": self._join_cost(window)}).run("join"):
-            pictures = (picture.to(self._device) for picture in whole)
+            pictures: Iterator[Tensor] = (picture.to(self._device) for picture in whole)
             if window.number:
                 pictures = join(self._work.load(f"tail-{before.name}"), whole, window.number, settings, self._device)
             finished = itertools.islice(pictures, len(whole) - (0 if window.is_last else settings.overlap))
