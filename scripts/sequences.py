@@ -15,6 +15,7 @@ from torch import Tensor
 
 from turbkern import warp
 from turbulence.fitting.filters import smooth
+from turbulence.fitting.spectra import Canvas
 from turbulence.optics.fields import ZernikeFields
 from turbulence.optics.model import Blur, tilt_then_blur
 from turbulence.optics.parameters import Optics
@@ -30,7 +31,7 @@ CPU = torch.device("cpu")
 @dataclass(frozen=True)
 class Footage:
     frames: Tensor  # (T, C, H, W)
-    truth: Tensor  # (C, H, W): the scene through the same camera, with no air between
+    truth: Tensor  # (T or 1, C, H, W): the scene through the same camera, with no air between
     tilt: Tensor  # (T, 2, H, W)
     optics: Optics | None
     kind: str
@@ -41,11 +42,21 @@ def sharpen(pictures: Tensor, amount: float, radius: float) -> Tensor:
 
 
 class Shoot:
-    """One random draw of the conditions under which a (C, H, W) scene is filmed."""
+    """One random draw of the conditions under which a (T or 1, C, H, W) scene is filmed."""
 
     def __init__(self, random: np.random.Generator, scene: Tensor, count: int) -> None:
-        self.random, self.scene, self.count, self.size = random, scene, count, (scene.shape[1], scene.shape[2])
+        self.random, self.scene, self.count, self.size = random, scene, count, (scene.shape[2], scene.shape[3])
         self.generator = torch.Generator().manual_seed(int(random.integers(2**62)))
+        # How much of the air one frame passes to the next, and whether it changes smoothly, as in a steady wind.
+        self.memory = (1 - log_uniform(random, 0.02, 0.8)) * self.sometimes(0.25 if len(scene) == 1 else 0.6)
+        self.smoothly = self.sometimes(0.4)
+
+    def lasting(self, noise: Tensor) -> Tensor:
+        """White noise, made to change from frame to frame as the air does."""
+        lag = torch.arange(self.count, dtype=torch.float64)
+        lag = (lag[:, None] - lag).abs()
+        correlation = self.memory**lag * (1 + self.smoothly * lag * (1 - self.memory**2) / (1 + self.memory**2))
+        return torch.tensordot(torch.linalg.cholesky(correlation).float(), noise, dims=1) if self.memory else noise
 
     def sometimes(self, chance: float) -> bool:
         return self.random.random() < chance
@@ -54,7 +65,7 @@ class Shoot:
         """A flow for every frame that is smooth over `sigma` pixels."""
         reach = math.ceil(sigma)
         noise = torch.randn(self.count, 2, *(side + 2 * reach for side in self.size), generator=self.generator)
-        field = smooth(noise, sigma)[..., reach:-reach, reach:-reach]
+        field = smooth(self.lasting(noise), sigma)[..., reach:-reach, reach:-reach]
         return field * (rms / field.std())
 
     def rough_tilt(self, rms: float) -> Tensor:
@@ -62,13 +73,14 @@ class Shoot:
         if self.sometimes(0.4):
             return self.ripples(min(max(rms / log_uniform(self.random, 0.03, 0.35), 2), 25), rms)
         fields = ZernikeFields(Optics(1, 1, max(log_uniform(self.random, 3, 60), 2 * rms)), TILT_MODES, self.size, CPU)
-        tilt = fields.at_nodes(fields.noise(self.count, self.generator), 1)
+        tilt = fields.at_nodes(self.lasting(fields.noise(self.count, self.generator)), 1)
         return (tilt - self.random.random() * tilt.mean((2, 3), keepdim=True)) * (rms / tilt.std())
 
     def air(self, optics: Optics) -> tuple[Tensor, Blur]:
         """Tilts and blurs, with no halo: a few frames can't tell one from a scene of less contrast."""
-        tilt, blur = Air(optics, self.size, CPU).draw(self.count, self.generator)
-        return tilt, replace(blur, halo=None)
+        air = Air(optics, self.size, CPU)
+        noise = self.lasting(ZernikeFields(optics, TILT_MODES, self.size, CPU).noise(self.count, self.generator))
+        return air.tilt(noise), replace(air.blur(air.coefficients(noise)), halo=None)
 
     def expose(self, blur: Blur, most: float) -> Blur:
         """A long exposure averages the speckle."""
@@ -80,16 +92,16 @@ class Shoot:
         random = self.random
         tilt, blur = self.air(optics)
         if not loosely:
-            return tilt_then_blur(self.scene[None], tilt, blur), tilt
+            return tilt_then_blur(self.scene, tilt, blur), tilt
         if self.sometimes(0.7):
             tilt = self.rough_tilt(min(optics.tilt_rms * log_uniform(random, 0.35, 1.8), 5))
         if self.sometimes(0.5):
-            blur = self.expose(blur, 0.7)
+            blur = self.expose(blur, 0.85)
         if self.sometimes(0.5):  # less fine turbulence than Kolmogorov's leaves less halo
             axis = torch.linspace(-1, 1, blur.basis.shape[-1]) / random.uniform(0.3, 0.9)
             blur = replace(blur, basis=blur.basis * torch.exp(-(axis[:, None] ** 2 + axis**2)))
         gamma = 2.2 if self.sometimes(0.2) else 1  # light mixes before a camera encodes it
-        frames = tilt_then_blur(self.scene[None] ** gamma, tilt, blur).clamp(min=0) ** (1 / gamma)
+        frames = tilt_then_blur(self.scene**gamma, tilt, blur).clamp(min=0) ** (1 / gamma)
         if self.sometimes(0.5):  # air close to the scene moves every pixel its own way
             frames = displace(
                 frames, self.ripples(log_uniform(random, 0.2, 1.5), random.uniform(0.05, 0.4) * tilt.std().item())
@@ -99,17 +111,29 @@ class Shoot:
     def by_rays(self) -> tuple[Tensor, Tensor]:
         """Each part of the aperture, and each moment of the exposure, sees the scene bent in its own way."""
         random = self.random
-        rms = log_uniform(random, 0.4, 5) * self.sometimes(0.92)
+        rms = log_uniform(random, 0.4, 5) * self.sometimes(0.84)
         tilt = self.rough_tilt(rms)
         if self.sometimes(0.15):
-            return displace(self.scene[None], tilt), tilt
+            return displace(self.scene, tilt), tilt
         strength = torch.exp(random.uniform(0, 0.6) * torch.randn(self.count, 1, 1, 1, generator=self.generator))
         smear = min(rms * log_uniform(random, 0.15, 1.5), 2.5)
         along, across = (self.rough_tilt(smear * share) * strength for share in (1, random.random()))
         ranks = torch.arange(RAYS) + 0.5
         rays = torch.polar(2 * (ranks / RAYS).sqrt(), 2.4 * ranks)
-        views = (warp(self.scene[None], tilt + ray.real * along + ray.imag * across) for ray in rays - rays.mean())
+        views = (warp(self.scene, tilt + ray.real * along + ray.imag * across) for ray in rays - rays.mean())
         return sum(views) / RAYS, tilt
+
+    def by_long_exposure(self) -> tuple[Tensor, Tensor]:
+        """The speckle has averaged out, so the blur hardly changes, and what tilt is left is slow."""
+        random = self.random
+        tilt, canvas = self.rough_tilt(log_uniform(random, 0.25, 2.5)), Canvas(self.size, CPU)
+        width = canvas.frequency * log_uniform(random, 2, 13)
+        gain = torch.exp(-(width ** random.uniform(1.4, 2.4)))
+        gain = gain * torch.sinc(width * random.uniform(0.3, 0.8) * self.sometimes(0.3))  # a little out of focus
+        moved = canvas.extend(displace(self.scene, tilt))
+        milder, stronger = (canvas.crop(canvas.filter(moved, gain * gain.abs() ** power)) for power in (-0.3, 0.3))
+        share = self.ripples(log_uniform(random, 6, 25), log_uniform(random, 0.02, 0.4))[:, :1]
+        return milder.lerp(stronger, 0.5 + share), tilt
 
     def by_video_camera(self, optics: Optics) -> tuple[Tensor, Tensor]:
         """Real air, and a camera that already undoes much of its blur."""
@@ -118,7 +142,7 @@ class Shoot:
         if self.sometimes(0.7):
             tilt = self.rough_tilt(min(optics.tilt_rms * log_uniform(random, 0.35, 1.3), 5))
         gamma = random.uniform(1, 2.4)
-        frames = tilt_then_blur(self.scene[None] ** gamma, tilt, self.expose(blur, 0.5))
+        frames = tilt_then_blur(self.scene**gamma, tilt, self.expose(blur, 0.5))
         if self.sometimes(0.5):
             frames = displace(
                 frames, self.ripples(random.uniform(1.5, 4), random.uniform(0.1, 0.5) * tilt.std().item())
@@ -141,13 +165,15 @@ class Shoot:
 
 
 def draw_footage(random: np.random.Generator, scene: Tensor, count: int, kind: str | None = None) -> Footage:
-    """`count` frames of a (C, H, W) scene, less `MARGIN` on every side. The kind "camera" comes only on request."""
-    kind = kind or str(random.choice(["textbook", "loose", "rays"], p=[0.28, 0.34, 0.38]))
+    """`count` frames of a (T or 1, C, H, W) scene, less `MARGIN` on every side. "camera" comes only on request."""
+    kind = kind or str(random.choice(["textbook", "loose", "rays", "long"], p=[0.27, 0.31, 0.22, 0.2]))
     if kind in ("rays", "camera") or random.random() < 0.2:  # a soft lens is no turbulence
-        scene = smooth(scene, log_uniform(random, 0.35, 1.6 if kind == "rays" else 1))
+        scene = smooth(scene, log_uniform(random, 0.35, 1.2 if kind == "rays" else 0.9))
     shoot, optics = Shoot(random, scene, count), None
     if kind == "rays":
         frames, tilt = shoot.by_rays()
+    elif kind == "long":
+        frames, tilt = shoot.by_long_exposure()
     elif kind == "camera":
         optics = Optics(random.uniform(0.7, 5), log_uniform(random, 0.7, 3.5), log_uniform(random, 20, 100))
         frames, tilt = shoot.by_video_camera(optics)
@@ -155,12 +181,14 @@ def draw_footage(random: np.random.Generator, scene: Tensor, count: int, kind: s
         optics = Optics(0.3 + 5.2 * random.beta(1.4, 2), log_uniform(random, 0.8, 5), log_uniform(random, 20, 250))
         frames, tilt = shoot.through_air(optics, loosely=kind == "loose")
 
-    if kind != "textbook" and shoot.sometimes(0.2):
-        shake = torch.randn(count, 2, 1, 1, generator=shoot.generator).expand_as(tilt) * random.uniform(0, 3)
+    if kind != "textbook" and shoot.sometimes(0.35):  # air next to the lens moves the whole frame, as a shake does
+        most = min(2.5 * tilt.std().item() + 0.2, 3) if len(scene) > 1 else 3
+        shake = shoot.lasting(torch.randn(count, 2, 1, 1, generator=shoot.generator))
+        shake = (shake * torch.from_numpy(random.uniform(0, most, (2, 1, 1))).float()).expand_as(tilt)
         frames, tilt = displace(frames, shake), shake + displace(tilt, shake)
     if kind != "textbook" and shoot.sometimes(0.25):  # scintillation, or light that flickers
         frames = frames * (1 + shoot.ripples(log_uniform(random, 4, 25), log_uniform(random, 0.003, 0.03))[:, :1])
-    processed = shoot.sometimes({"textbook": 0, "loose": 0.3, "rays": 0.7, "camera": 1}[kind])
+    processed = shoot.sometimes({"textbook": 0, "loose": 0.3, "rays": 0.7, "long": 0.25, "camera": 1}[kind])
     if processed and kind != "camera" and shoot.sometimes(0.6):
         amount, radius = random.uniform(0, 2), log_uniform(random, 0.7, 2)
         frames = sharpen(frames, amount, radius)

@@ -6,6 +6,7 @@ import torch
 from examples import load_examples
 from rich.progress import track
 from torch import Tensor
+from video_examples import load_video_examples
 
 from turbulence.fitting.spectra import ring_frequencies
 from turbulence.networks import save_weights
@@ -83,4 +84,4 @@ def train(drawn: list[Examples]) -> Estimator:
 
 
 if __name__ == "__main__":
-    save_weights(train(load_examples()), Path(str(WEIGHTS)))
+    save_weights(train(load_examples() + load_video_examples()), Path(str(WEIGHTS)))

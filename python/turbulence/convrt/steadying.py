@@ -2,11 +2,21 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from turbulence.fitting.filters import Nodes
+from turbulence.convrt.background import Background, find_background
+from turbulence.convrt.camera import follow_camera, points
+from turbulence.convrt.guesses import Guesses, guess_tilts
+from turbulence.convrt.judge import Verdict, trained_judge
+from turbulence.convrt.tracks import Tracks, follow
+from turbulence.convrt.witnesses import call_witnesses, through_view
+from turbulence.fitting.colour import to_opponent
+from turbulence.fitting.filters import Nodes, luma, squared_slope
 from turbulence.fitting.registration import RegistrationSettings
-from turbulence.fitting.stacking import stack_frames
+from turbulence.fitting.stacking import fine_variance
+from turbulence.optics.resampling import displace
+from turbulence.progress import Advance
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,65 @@ class Steadied:
     nodes: Nodes
 
 
-def steady(frames: Tensor, settings: SteadyingSettings) -> Steadied:
-    stack, _ = stack_frames(frames, settings.registration)
-    return Steadied(stack.image.expand_as(frames), stack.noise.expand_as(frames), stack.flow, stack.nodes)
+@dataclass(frozen=True)
+class Motion:
+    tracks: Tracks
+    background: Background
+    guesses: Guesses
+    unit: Tensor  # the frames' mean squared slope
+
+
+def study_motion(frames: Tensor, settings: SteadyingSettings) -> Motion:
+    nodes = Nodes(frames.shape[-2:], settings.registration.spacing, frames.device)
+    detail = nodes.mean(squared_slope(luma(frames), 1))[:, None]
+    tracks = Tracks.of(frames, nodes)
+    camera = follow_camera(tracks, detail)
+    background = find_background(frames, camera, settings.registration)
+    return Motion(tracks, background, guess_tilts(tracks, camera, background, detail), detail.mean() + 1e-12)
+
+
+def carry_out(
+    verdict: Verdict, camera: Tensor, local: Tensor, to_view: Tensor, pictures: Tensor, background: Tensor, nodes: Nodes
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Steady frames, their tilts and their log noise, from N frames' parts of `Guesses` and `Witnesses`."""
+    at = points(nodes.shape, nodes.spacing, local.device)
+    centre = at.mean((1, 2))
+    shared = torch.tensordot(torch.einsum("ng,ngij->nij", verdict.strain, camera), at, dims=1)
+    shared = shared + torch.einsum("ng,ngi->ni", verdict.shift - verdict.strain, camera @ centre)[..., None, None]
+    really_moved = (verdict.local[:, :, None] * local).sum(1) - local[:, 0]
+    placed = shared + follow(really_moved, shared, nodes)
+    tilt = placed + follow(local[:, 0], placed, nodes)
+
+    tracked = verdict.witnesses[:, 1:] + 1e-6
+    mean = (nodes.spread(tracked / tracked.sum(1, keepdim=True))[:, :, None] * pictures).sum(1)
+    share, log_noise = follow(torch.cat([verdict.witnesses[:, :1], verdict.log_noise], 1), tilt, nodes).split(1, 1)
+    behind = displace(background, nodes.spread(through_view(to_view, placed, nodes.spacing)))
+    return displace(mean, nodes.spread(tilt)).lerp(behind, nodes.spread(share)), tilt, log_noise
+
+
+def noise_by_channel(background: Background) -> Tensor:
+    """Each opponent colour's noise variance, relative to that of the mean of the channels: (C, 1, 1)."""
+    views, some = background.views, slice(None, None, 1 + len(background.registered) // 6)
+    deviations = (background.registered[some] - views.cut(background.picture, views.size)[some]) * background.weights[
+        some
+    ]
+    variance = fine_variance(to_opponent(deviations)).mean((1, 2), keepdim=True) + 1e-20
+    return len(variance) * variance / variance[0]
+
+
+def steady(frames: Tensor, settings: SteadyingSettings, advance: Advance = lambda share: None) -> Steadied:
+    """For (T, C, H, W) frames of one shot."""
+    motion, judge = study_motion(frames, settings), trained_judge(frames.device)
+    guesses, nodes = motion.guesses, motion.tracks.nodes
+    advance(0.5)
+    parts = []
+    every = call_witnesses(frames, motion.tracks, motion.background, guesses, motion.unit, range(len(frames)))
+    for index, seen in enumerate(every):
+        one = slice(index, index + 1)
+        verdict = judge(guesses.clip_clues[None], guesses.place_clues[one], seen.clues[None], seen.present[None])
+        tilts = guesses.camera[one], guesses.local[one], guesses.to_view[one]
+        parts.append(carry_out(verdict, *tilts, seen.pictures[None], seen.background[None], nodes))
+        advance(0.5 / len(frames))
+    steadied, tilt, log_noise = map(torch.cat, zip(*parts, strict=True))
+    noise = nodes.spread(log_noise).exp() * (motion.unit * noise_by_channel(motion.background))
+    return Steadied(steadied, noise, tilt, nodes)

@@ -4,6 +4,7 @@ import functools
 from importlib.resources import files
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from turbulence.fitting.denoiser import WIDTH, Denoiser
@@ -11,7 +12,7 @@ from turbulence.fitting.spectra import Canvas
 from turbulence.networks import load_weights
 
 WEIGHTS = files(__package__) / "deconvolution.npz"
-STEPS = 4
+ROUNDS = 4
 _DATA_STEPS = 3
 
 
@@ -46,13 +47,14 @@ class Deconvolver(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.denoiser = Denoiser()
-        self.log_sigma = nn.Parameter(torch.linspace(1, 0, STEPS))
-        self.log_stiffness = nn.Parameter(torch.linspace(-2.5, -0.5, STEPS))
+        # The last of each is for a quick run, of one round.
+        self.log_sigma = nn.Parameter(F.pad(torch.linspace(1, 0, ROUNDS), (0, 1), value=0.5))
+        self.log_stiffness = nn.Parameter(F.pad(torch.linspace(-2.5, -0.5, ROUNDS), (0, 1), value=-2))
         self.log_floor = nn.Parameter(torch.tensor(-3.5))  # the model's own error, which more frames don't lessen
-        self.overshoot = nn.Parameter(torch.full((STEPS,), 0.5))
+        self.overshoot = nn.Parameter(torch.full((ROUNDS + 1,), 0.5))
         self.recall = nn.Parameter(torch.zeros(WIDTH, 1, 1))
 
-    def forward(self, blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor) -> Tensor:
+    def forward(self, blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor, quick: bool = False) -> Tensor:
         """The sharp pictures behind (N, C, H, W) blurred ones in opponent colours.
 
         `variance` is each pixel's noise, `mtf` is (N, C or 1, RINGS), and `contrast` (N, 1, 1, 1) is the rms slope.
@@ -62,9 +64,8 @@ class Deconvolver(nn.Module):
         data, guess, sharp = _DataTerm(canvas, blurred, variance, mtf), canvas.extend(blurred), blurred
         noise = variance[:, :1].sqrt()
         memory: Tensor | float = 0.0
-        for sigma, stiffness, overshoot in zip(
-            self.log_sigma.exp(), self.log_stiffness.exp(), self.overshoot, strict=True
-        ):
+        rounds = torch.stack([self.log_sigma.exp(), self.log_stiffness.exp(), self.overshoot], 1)
+        for sigma, stiffness, overshoot in rounds[ROUNDS:] if quick else rounds[:ROUNDS]:
             guess = data.solve(guess, stiffness)
             noisy = canvas.crop(guess)
             hints = [4 * sigma.expand_as(noise), 4 * noise, (noisy - blurred)[:, :1], (noisy - sharp)[:, :1]]
@@ -79,6 +80,6 @@ def _trained(device: torch.device) -> Deconvolver:
     return load_weights(Deconvolver, WEIGHTS, device)
 
 
-def deconvolve(blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor) -> Tensor:
+def deconvolve(blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor, quick: bool = False) -> Tensor:
     """The trained `Deconvolver` on one (C, H, W) picture, with one MTF or one for each channel."""
-    return _trained(blurred.device)(blurred[None], variance[None], torch.atleast_2d(mtf)[None], contrast)[0]
+    return _trained(blurred.device)(blurred[None], variance[None], torch.atleast_2d(mtf)[None], contrast, quick)[0]

@@ -70,12 +70,19 @@ def flow_step(
     return step.clamp(-1, 1)  # a slope holds for about a pixel
 
 
-def _double(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
+def double_flow(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
     """The same flow at the next finer scale."""
     for count in reversed(fine.shape):
         position = torch.arange(count, device=flow.device) * fine.spacing / (2 * coarse.spacing)
         flow = interpolate(flow, position).mT
     return 2 * flow
+
+
+def bend_price(variance: Tensor, slope: Tensor, flow: Tensor, nodes: Nodes) -> Tensor:
+    """A stiffness of 1 for a mismatch of that variance. It is less where the flow has proved rough, as under water."""
+    strain = differences(flow).square().mean().sqrt() / nodes.spacing
+    strain = torch.where(strain > 1e-5, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)
+    return (variance + 1e-4 * slope.square().mean() + 1e-12) * (_USUAL_STRAIN / strain) ** 1.5
 
 
 def _refine(
@@ -97,18 +104,15 @@ def _refine(
     if reference is None:
         reference = (moved * near.add_(1e-3)).sum(0) / near.sum(0)
     mismatch, slope = reference - moved, slopes(reference + moved) / 2
-    variance = (mismatch.square() * near).mean() + 1e-4 * slope.square().mean() + 1e-12
-    # Where the flow has proved rough, as under water, let it be so.
-    strain = differences(flow).square().mean().sqrt() / nodes.spacing
-    strain = torch.where(strain > 1e-5, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)
-    price = stiffness * variance * (_USUAL_STRAIN / strain) ** 1.5
+    price = stiffness * bend_price((mismatch.square() * near).mean(), slope, flow, nodes)
     return flow + flow_step(flow, slope, nodes.collect(slope * (seen * mismatch)), seen, nodes, price)
 
 
-def _pyramid(pictures: Tensor, settings: RegistrationSettings) -> list[Tensor]:
+def build_pyramid(pictures: Tensor, settings: RegistrationSettings, levels: int | None = None) -> list[Tensor]:
+    """The brightness at full scale, at half, and so on."""
     grey = luma(pictures)
     pyramid = [smooth(grey, settings.presmoothing)]
-    for level in range(math.floor(math.log2(min(grey.shape[-2:]) / settings.coarsest))):
+    for level in range(levels - 1 if levels else math.floor(math.log2(min(grey.shape[-2:]) / settings.coarsest))):
         pyramid.append(smooth(pyramid[-1] if level else grey, 1, stride=2))
     return pyramid
 
@@ -127,8 +131,8 @@ def register(
         trust: The weight (T, 1, h, w) of each frame's cells once it is warped.
         reference: A (C, H, W) picture to lay the frames on, whatever the flows' mean. It takes fewer steps.
     """
-    pyramid = _pyramid(frames, settings)
-    references = [None] * len(pyramid) if reference is None else _pyramid(reference, settings)
+    pyramid = build_pyramid(frames, settings)
+    references = [None] * len(pyramid) if reference is None else build_pyramid(reference, settings)
     grids = [
         Nodes(pictures.shape[-2:], settings.spacing // (2 if level else 1), frames.device)
         for level, pictures in enumerate(pyramid)
@@ -149,5 +153,5 @@ def register(
             if reference is None:
                 flow -= flow.mean(0) - shifts.mean(0) / stride
         if level:
-            flow = _double(flow, nodes, grids[level - 1])
+            flow = double_flow(flow, nodes, grids[level - 1])
     return flow, grids[0]

@@ -40,8 +40,12 @@ class Stack:
 
     @cached_property
     def contrast(self) -> Tensor:
-        """The rms slope of the brightness: the scale on which to judge noise."""
-        return squared_slope(to_opponent(self.image)[:1], 1).mean().sqrt() + 1e-6
+        return contrast_of(self.image)
+
+
+def contrast_of(pictures: Tensor) -> Tensor:
+    """The rms slope of the brightness: the scale on which to judge noise."""
+    return squared_slope(to_opponent(pictures)[..., :1, :, :], 1).mean().sqrt() + 1e-6
 
 
 @dataclass(frozen=True)

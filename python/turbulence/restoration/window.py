@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from turbulence.convrt.paper import fit_as_published
-from turbulence.convrt.steadying import Steadied, steady
+from turbulence.convrt.steadying import Steadied, steady, study_motion
+from turbulence.convrt.tracks import Tracks
 from turbulence.fitting.colour import from_opponent, to_opponent
 from turbulence.fitting.deconvolution import deconvolve
-from turbulence.fitting.filters import Nodes, squared_slope
-from turbulence.fitting.stacking import stack_frames
+from turbulence.fitting.filters import Nodes
+from turbulence.fitting.stacking import contrast_of
 from turbulence.priors import Priors
 from turbulence.progress import Stages
 from turbulence.settings import Settings
@@ -19,12 +20,16 @@ from turbulence.survey.calibration import Calibration, Sample
 
 def window_costs(settings: Settings) -> dict[str, float]:
     """Each stage's seconds for a million pixels, on two CPU cores."""
-    return {"steady": 1.0} | ({"deconvolve": 2.0} if settings.deconvolve else {})
+    return {"steady": 0.8} | ({"deconvolve": 0.5 if settings.preset == "fast" else 1.8} if settings.deconvolve else {})
 
 
 def survey_window(frames: Tensor, settings: Settings) -> Sample:
     """What a piece of at least two frames says of the blur."""
-    return Sample.of(frames, *stack_frames(frames, settings.registration))
+    background = study_motion(frames, settings.steadying).background
+    # Noise is judged by how frames differ, so the camera's motion goes first, in whole pixels to keep it white.
+    shifts = background.views.camera_shifts().round().long().tolist()
+    held = torch.stack([frame.roll((-y, -x), (1, 2)) for frame, (x, y) in zip(frames, shifts, strict=True)])
+    return Sample.of(held, *background.as_stack())
 
 
 def restore_window(
@@ -39,17 +44,21 @@ def restore_window(
     if settings.fields is None:
         return steadied
     with stages.run("fit") as advance:
-        fitted = fit_as_published(steadied.frames, settings.fields, priors or Priors(), settings.seed, advance)
+        # A low-rank field doesn't find real motion from the published start.
+        motion = None if settings.preset == "paper" else Tracks.of(steadied.frames, steadied.nodes).to_middle()
+        fitted = fit_as_published(steadied.frames, settings.fields, priors or Priors(), settings.seed, advance, motion)
     return replace(steadied, frames=fitted)
 
 
 def _steady_and_sharpen(frames: Tensor, blur: Calibration | None, settings: Settings, stages: Stages) -> Steadied:
-    with stages.run("steady"):
-        steadied = steady(frames, settings.steadying)
+    with stages.run("steady") as advance:
+        steadied = steady(frames, settings.steadying, advance)
     if blur is None or not settings.deconvolve:
         return steadied
-    with stages.run("deconvolve"):
-        soft = to_opponent(steadied.frames)
-        contrast = squared_slope(soft[:, :1], 1).mean().sqrt() + 1e-6
-        sharp = [deconvolve(*frame, blur.mtf, contrast) for frame in zip(soft, steadied.noise, strict=True)]
-    return replace(steadied, frames=steadied.frames.lerp(from_opponent(torch.stack(sharp)), float(settings.sharpen)))
+    with stages.run("deconvolve") as advance:
+        contrast = contrast_of(steadied.frames)
+        for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
+            sharp = deconvolve(to_opponent(frame), noise, blur.mtf, contrast, quick=settings.preset == "fast")
+            frame.lerp_(from_opponent(sharp), float(settings.sharpen))
+            advance(1 / len(frames))
+    return steadied

@@ -40,10 +40,10 @@ class Sample:
     shortfall: float
 
     @classmethod
-    def of(cls, frames: Tensor, stack: Stack, deviations: Tensor) -> Self:
+    def of(cls, frames: Tensor, stack: Stack, deviations: Tensor, still_share: float | None = None) -> Self:
         brightness = to_opponent(stack.image)[:1]
         return cls(
-            evidence=gather_evidence(stack, deviations),
+            evidence=gather_evidence(stack, deviations, still_share),
             detail=stack.contrast.item() ** 2,
             rawness=rawness(frames),
             changes=bool((frames != frames[0]).any()),

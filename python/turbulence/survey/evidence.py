@@ -13,7 +13,7 @@ from turbulence.fitting.filters import Nodes, slopes, smooth, squared_slope
 from turbulence.fitting.spectra import Canvas, power_curve
 from turbulence.fitting.stacking import Stack
 
-EVIDENCE_LENGTH = 327
+EVIDENCE_LENGTH = 333
 EDGE_EVIDENCE = slice(90, 233)
 TAIL_EVIDENCE = slice(257, 289)  # the flicker's skew and extremes, which a few places can sway
 _BANDS = 0.016 * 1.41 ** torch.arange(11)  # cycles per pixel
@@ -107,8 +107,16 @@ def _motion(stack: Stack, slope: Tensor) -> Tensor:
     return torch.log(torch.cat([total[None], differences]) + 1e-4)
 
 
-def gather_evidence(stack: Stack, deviations: Tensor) -> Tensor:
-    """From a stack and its frames' deviations, as `stack_frames` gives them."""
+def _lasting(values: Tensor) -> Tensor:
+    """How alike one frame's values are to the next one's, and to those three frames on."""
+    return torch.stack([(values * values.roll(lag, 0)).sum() for lag in (1, 3)]) / (values.square().sum() + _TINY)
+
+
+def gather_evidence(stack: Stack, deviations: Tensor, still_share: float | None = None) -> Tensor:
+    """From a stack and its frames' deviations, as `stack_frames` gives them.
+
+    For a video's background, `still_share` is how much of the frames showed it.
+    """
     picture, deviations = to_opponent(stack.image)[0], deviations[:, :1]
     slope = squared_slope(picture[None], 1) + _TINY
     slope = slope / slope.mean()
@@ -125,5 +133,8 @@ def gather_evidence(stack: Stack, deviations: Tensor) -> Tensor:
             _scatter(stack, slope) - 2 * contrast.log(),
             _motion(stack, slope),
             picture.new_tensor([math.log(frames), 1 / frames, 1 / math.sqrt(height * width)]),
+            _lasting(deviations * slope.sqrt()),
+            _lasting(stack.flow),
+            picture.new_tensor([still_share is not None, 1 if still_share is None else still_share]),
         ]
     )

@@ -1,0 +1,48 @@
+"""The motion that a whole frame shares, as (T, 3, 3) affine maps from the middle frame's pixels to each frame's."""
+
+import torch
+from torch import Tensor
+
+from turbulence.convrt.tracks import Tracks
+from turbulence.convrt.trends import over_time
+
+_MOST_STRAIN = 0.1  # from one frame to the next
+
+
+def points(shape: tuple[int, ...], spacing: int, device: torch.device) -> Tensor:
+    """x, y and 1 at every node of a grid: (3, h, w)."""
+    rows, columns = (spacing * torch.arange(count, dtype=torch.float32, device=device) for count in shape)
+    x, y = torch.meshgrid(columns, rows, indexing="xy")
+    return torch.stack([x, y, torch.ones_like(x)])
+
+
+def as_flow(maps: Tensor, at: Tensor) -> Tensor:
+    """How far (..., 3, 3) maps move (3, h, w) points: (..., 2, h, w)."""
+    return torch.tensordot(maps[..., :2, :] - torch.eye(2, 3).to(maps), at, dims=1)
+
+
+def follow_camera(tracks: Tracks, detail: Tensor) -> Tensor:
+    """Fitted to the motion of most of the `detail` (T, 1, h, w), so that things that cross the scene don't sway it."""
+    flow = tracks.forward.flatten(2)
+    at = points(tracks.nodes.shape, tracks.nodes.spacing, flow.device).flatten(1)
+    centre, radius = at[:2].mean(1, keepdim=True), at[:2].std()
+    basis = torch.cat([(at[:2] - centre) / radius, at[2:]])
+    trust = (detail / (detail + detail.flatten().median() + 1e-12))[:-1].flatten(2) + 1e-3
+    fitted = flow.median(2, keepdim=True).values
+    for _ in range(6):
+        miss = (flow - fitted).square().sum(1, keepdim=True)
+        weighted = basis * trust / (1 + miss / (4 * miss.median(2, keepdim=True).values + 1e-3)) ** 2
+        fit = torch.linalg.solve(weighted @ basis.T + 1e-6 * torch.eye(3).to(flow), weighted @ flow.mT).mT
+        fitted = fit @ basis
+    strain = (fit[..., :2] / radius).clamp(-_MOST_STRAIN, _MOST_STRAIN)
+    steps = torch.eye(3).to(flow).repeat(len(flow), 1, 1)
+    steps[:, :2] += torch.cat([strain, fit[..., 2:] - strain @ centre], 2)
+    maps = [torch.eye(3).to(flow)]
+    for step in steps:
+        maps.append(step @ maps[-1])
+    return torch.stack(maps) @ maps[len(maps) // 2].inverse()
+
+
+def to_shaky(camera: Tensor, trend: Tensor) -> Tensor:
+    """The maps from the frames of a camera that follows its `trend` matrix to those of this one."""
+    return camera @ torch.linalg.pinv(over_time(trend, camera).double()).float()

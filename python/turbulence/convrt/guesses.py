@@ -1,0 +1,132 @@
+"""Guesses at each frame's tilt, from "nothing really moves" to "all of this motion is real", and clues to which holds.
+
+Tilt comes and goes, and real motion goes on. So each guess is what is left after a trend over some span of time.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from turbkern import warp
+from turbulence.convrt.background import Background
+from turbulence.convrt.camera import as_flow, points, to_shaky
+from turbulence.convrt.tracks import Tracks, invert
+from turbulence.convrt.trends import over_time, trend_matrix
+from turbulence.fitting.filters import smooth
+
+# Trends, as a span in frames and a degree.
+_OF_CAMERA = ((math.inf, 0), (math.inf, 1), (8, 2), (3, 2), (1.2, 1))
+_OF_BACKGROUND = ((8, 1), (3, 1))
+_OF_TRACKS = ((8, 1), (4, 1), (4, 2), (2, 1), (1, 1))
+_REACH = 14  # frames
+_MOST_TILT = 16.0  # pixels
+_MOST_NODES = 45**2  # the largest film that the judge has seen
+
+CAMERA_GUESSES = len(_OF_CAMERA) + 1
+LOCAL_GUESSES = len(_OF_BACKGROUND) + len(_OF_TRACKS) + 3
+PLACE_CLUES = 4 * LOCAL_GUESSES + 5
+CLIP_CLUES = 4 * CAMERA_GUESSES + PLACE_CLUES + 10
+
+
+@dataclass(frozen=True)
+class Guesses:
+    camera: Tensor  # (T, CAMERA_GUESSES, 2, 3): the tilt that the whole frame shares, as an affine flow
+    local: Tensor  # (T, LOCAL_GUESSES, 2, h, w): the rest. The first is the background's
+    to_view: Tensor  # (T, 3, 3): from a frame to its view of the background
+    place_clues: Tensor  # (T, PLACE_CLUES, h, w)
+    clip_clues: Tensor  # (CLIP_CLUES,)
+
+
+def _log_square(flow: Tensor) -> Tensor:
+    return torch.log(flow.square().sum(-3) + 0.003)
+
+
+def _camera_guesses(camera: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
+    """A guess that would move the frames further than any tilt does gives way to the next."""
+    corners = at[:, :: max(at.shape[1] - 1, 1), :: max(at.shape[2] - 1, 1)]
+    maps = [torch.eye(3).to(camera).expand_as(camera)]
+    for span in reversed(_OF_CAMERA):
+        guess = to_shaky(camera, trend_matrix(len(camera), *span))
+        maps.append(torch.where(as_flow(guess, corners).abs().max() < 2 * _MOST_TILT, guess, maps[-1]))
+    guesses = torch.stack(maps[::-1], 1)
+    flows = as_flow(guesses, corners)
+    shift = flows.mean((3, 4), keepdim=True)
+    parts = torch.stack([shift.expand_as(flows), flows - shift])
+    sizes = torch.cat([parts, parts - parts.roll(1, 2)]).square().mean((1, 3, 4, 5))
+    return guesses[:, :, :2] - torch.eye(2, 3).to(camera), torch.log(sizes + 0.003).flatten()
+
+
+def _along_tracks(tracks: Tracks, camera: Tensor, at: Tensor) -> Tensor:
+    count = len(camera)
+    trends = torch.stack([trend_matrix(count, *span, _REACH) for span in _OF_TRACKS]).to(camera)
+    settle = -as_flow(torch.einsum("kts,sij->tkij", trends, camera) @ camera.inverse()[:, None], at)
+    for lag, chosen, flow, _ in tracks.chains(_REACH):
+        settle[chosen].addcmul_(trends.diagonal(lag, 1, 2).T[..., None, None, None], flow[:, None])
+    return invert(settle.flatten(0, 1).clamp(-_MOST_TILT, _MOST_TILT), tracks.nodes).view_as(settle)
+
+
+def _tilt_clues(tilt: Tensor, trust: Tensor) -> Tensor:
+    """How much of the background's tilt lasts over time, and over distance."""
+
+    def size(field: Tensor, weight: Tensor = trust) -> Tensor:
+        return torch.log((field.square() * weight).sum() / (weight.sum() + 1e-9) + 0.003)
+
+    over_frames = [size(tilt - tilt.roll(lag, 0), trust * trust.roll(lag, 0)) for lag in (1, 2, 5)]
+    return torch.stack([size(tilt), *over_frames, *(size(tilt - smooth(tilt, sigma)) for sigma in (1.5, 5))])
+
+
+def guess_tilts(tracks: Tracks, camera: Tensor, background: Background, detail: Tensor) -> Guesses:
+    """`detail` (T, 1, h, w) is the frames' squared slope."""
+    nodes, views, count = tracks.nodes, background.views, len(camera)
+    at, to_view, unit = (
+        points(nodes.shape, nodes.spacing, camera.device),
+        views.to_frame.inverse(),
+        detail.mean() + 1e-12,
+    )
+    seen = background.nodes.mean(background.weights)
+    support = views.cut(views.total(seen, nodes.spacing), seen.shape[-2:], nodes.spacing)
+    loyalty = views.mean(background.shown, (seen > 1e-4) + 1e-3, nodes.spacing)
+    in_views = torch.cat([background.tilt, background.shown, support, loyalty], 1)
+    in_frames = warp(in_views, as_flow(to_view, at) / nodes.spacing, mode="bilinear", padding_mode="border")
+    still, shown, support, loyalty = in_frames.split([2, 1, 1, 1], 1)
+
+    trust = shown**2 * detail / (detail + unit) + 1e-4
+    drifting = [still - over_time(trend_matrix(count, *span), still) for span in _OF_BACKGROUND]
+    from_around = smooth(still * trust, 4) / smooth(trust, 4)
+    local = torch.stack([still, from_around, *drifting], 1)
+    local = torch.cat([local, _along_tracks(tracks, camera, at), torch.zeros_like(local[:, :1])], 1)
+
+    apart = _log_square(local[:, 1:] - local[:, :1])
+    lasting = over_time(trend_matrix(count, 3, 0), apart)
+    near_end = torch.arange(count).to(camera).minimum(torch.arange(count).to(camera).flip(0)).view(-1, 1, 1, 1)
+    place_clues = torch.cat(
+        [
+            _log_square(local[:, :-1]),
+            _log_square(local[:, 2:] - local[:, 1:-1]),
+            apart,
+            lasting,
+            shown,
+            smooth(shown, 3),
+            loyalty,
+            torch.log(support + 0.1),
+            torch.log(detail / unit + 1e-3),
+            torch.log(smooth(detail, 3) / unit + 1e-3),
+            torch.log(smooth(trust, 4)),
+            over_time(trend_matrix(count, 2, 0), shown),
+            (1 / (1 + near_end)).expand_as(shown),
+            _log_square(over_time(trend_matrix(count, 3, 0), local[:, 4] - still))[:, None],
+        ],
+        1,
+    )
+    weight = detail / (detail + unit) + 1e-4
+    camera_guesses, camera_clues = _camera_guesses(camera, at)
+    clip_clues = [
+        camera_clues,
+        (place_clues * weight).sum((0, 2, 3)) / weight.sum(),
+        _tilt_clues(still, trust),
+        torch.log(background.usual / torch.stack([unit, torch.ones_like(unit)])),
+        camera.new_tensor([count, min(math.prod(nodes.shape), _MOST_NODES)]).log(),
+    ]
+    return Guesses(camera_guesses, local, to_view, place_clues, torch.cat(clip_clues))

@@ -1,0 +1,81 @@
+"""What the other frames, and the background, show of one frame's scene, and clues to how far each can be believed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from turbkern import warp
+from turbulence.convrt.background import Background
+from turbulence.convrt.camera import as_flow, points
+from turbulence.convrt.guesses import Guesses
+from turbulence.convrt.tracks import Tracks, invert
+from turbulence.fitting.filters import differences, luma
+
+LAGS = (1, 2, 3, 4, 5, 6, 8, 10)
+WITNESS_CLUES = 9
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    """The first is the background, and the second the frame itself."""
+
+    pictures: Tensor  # (V - 1, C, H, W): all but the background, in the frame's own geometry
+    background: Tensor  # (C, Hv, Wv): the frame's view of it
+    clues: Tensor  # (V, WITNESS_CLUES, h, w)
+    present: Tensor  # (V, 1, h, w): 0 where a witness saw nothing
+
+
+def through_view(to_view: Tensor, flow: Tensor, spacing: int) -> Tensor:
+    """A flow (N, 2, h, w) within frames, carried on into their views of the background."""
+    at = points(flow.shape[-2:], spacing, flow.device)
+    return as_flow(to_view, at) + torch.einsum("nij,njhw->nihw", to_view[:, :2, :2], flow)
+
+
+def call_witnesses(
+    frames: Tensor, tracks: Tracks, background: Background, guesses: Guesses, unit: Tensor, chosen: range | list[int]
+) -> Iterator[Witnesses]:
+    """For each chosen frame. `unit` is the frames' mean squared slope."""
+    nodes, (count, _, height, width) = tracks.nodes, frames.shape
+    at = points(nodes.shape, nodes.spacing, frames.device)[:2]
+    last = frames.new_tensor([width - 1, height - 1]).view(2, 1, 1)
+    links: list[list[tuple[int, Tensor]]] = [[(0, frames.new_zeros(3, *nodes.shape))] for _ in frames]
+    for lag, span, flows, doubts in tracks.chains(max(LAGS)):
+        if abs(lag) in LAGS:
+            for index, link in zip(range(count)[span], torch.cat([flows, doubts], 1), strict=True):
+                links[index].append((lag, link))
+    to_background = through_view(guesses.to_view, invert(guesses.local[:, 0], nodes), nodes.spacing)
+    windows = background.views.windows(background.views.size, 1)
+
+    def level(energy: Tensor) -> Tensor:
+        return torch.log(energy / unit + 1e-3)
+
+    for index in chosen:
+        lags, found = zip(*links[index], strict=True)
+        flow, doubt = torch.stack([found[0], *found]).split([2, 1], 1)
+        flow[0] = to_background[index]
+        view = background.picture[:, *windows[index]]
+        dense, pictures = nodes.spread(flow), frames.new_empty(len(flow), *frames.shape[1:])
+        for picture, source, way in zip(pictures, [view, *(frames[index + lag] for lag in lags)], dense, strict=True):
+            picture[:] = warp(source[None], way[None], mode="catmull_rom")[0]
+
+        bounds = torch.stack([last.new_tensor(view.shape[:0:-1]).view(2, 1, 1) - 1, *[last] * len(lags)])
+        place = at.minimum(last) + flow
+        present = (1 + torch.minimum(place, bounds - place).amin(1, keepdim=True)).clamp(0, 1)
+        grey = luma(pictures)
+        distance = frames.new_tensor([-1, *map(abs, lags)]).view(-1, 1, 1, 1).expand_as(doubt)
+        consensus = grey[[1 + at for at, lag in enumerate(lags) if abs(lag) <= 4]].mean(0)
+        coarse = nodes.mean(grey)
+        clues = [
+            level(nodes.mean(luma((pictures - pictures[1]).square_()))),
+            level((coarse - coarse[1]).square()),
+            level(nodes.mean((grey - grey[0]).square_())),
+            level(nodes.mean((grey - consensus).square_())),
+            level(nodes.mean(differences(grey).square_().sum(0))),
+            torch.log(doubt + 0.01),
+            distance.clamp(min=0).sqrt(),
+            (distance == 0).float(),
+            (distance < 0).float(),
+        ]
+        yield Witnesses(pictures[1:], view, torch.cat(clues, 1), present)
