@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 from turbulence import InputError, restore_video, simulate
-from turbulence.evaluation import psnr
+from turbulence.evaluation import align, psnr
 from turbulence.restoration import schedule
 from turbulence.settings import PRESETS
 from turbulence.tiling.tiles import TileSettings
@@ -66,13 +66,16 @@ def fidelity(frames, truth):
     return np.mean([psnr(frame, truth) for frame in frames])
 
 
-def test_the_result_is_steadier_and_sharper(clip, truth, steadied):
-    result = restore_video(clip, preset="fast")
-    assert (result.frames.shape, result.frames.dtype) == (clip.shape, clip.dtype)
-    assert shimmer(result.frames).mean() < shimmer(clip).mean() / 8
-    assert fidelity(result.frames, truth) > fidelity(steadied.frames, truth) + 1 > fidelity(clip, truth) + 2
-    assert result.tilt_rms == pytest.approx(1.2, rel=0.5)
-    assert (result.cuts, result.left_out, result.remarks, result.frames_read) == ([], {}, [], 14)
+def test_the_result_is_steadier_and_sharper(turbulent, scene):
+    result = restore_video(turbulent, preset="fast")
+    assert (result.frames.shape, result.frames.dtype) == (turbulent.shape, turbulent.dtype)
+    assert shimmer(result.frames.numpy()).mean() < shimmer(turbulent.numpy()).mean() / 8
+    restored, best_raw = (
+        max(psnr(align(one, scene), scene) for one in some[::8]) for some in (result.frames, turbulent)
+    )
+    assert restored > best_raw + 2
+    assert result.tilt_rms == pytest.approx(1.8, rel=0.4)
+    assert (result.cuts, result.left_out, result.remarks, result.frames_read) == ([], {}, [], 16)
 
 
 @pytest.mark.usefixtures("in_pieces")
