@@ -10,10 +10,9 @@ import torch
 
 import turbulence
 from turbulence.evaluation import psnr
-from turbulence.tiling.tiles import spans
-from turbulence.tiling.windows import WindowSettings
+from turbulence.tiling.windows import WindowSettings, split_in_time
 
-COUNT, HEIGHT, WIDTH, BORDER = 84, 96, 128, 8
+COUNT, HEIGHT, WIDTH, BORDER = 80, 96, 128, 8
 SCENES = {"fixed camera": (0, 0), "pan": (1, 0), "crossing object": (0, 1)}  # pixels a frame: camera, object
 
 
@@ -49,7 +48,7 @@ def main():
     parser.add_argument("--preset", default="default")
     preset, settings = parser.parse_args().preset, WindowSettings()
     at_join = np.zeros(COUNT - 1, bool)
-    for window in spans(COUNT, settings.length, settings.overlap)[1:]:
+    for window in split_in_time(COUNT, settings)[1:]:
         at_join[window.start - 1 : window.start + settings.overlap] = True
     print("| scene | joined by | E_warp at joins | elsewhere | input's | PSNR |\n|---|---|--:|--:|--:|--:|")
     for name, (pan, speed) in SCENES.items():

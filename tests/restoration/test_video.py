@@ -35,7 +35,10 @@ def steadied(clip):
 @pytest.fixture
 def in_pieces(monkeypatch):
     """Two windows of two tiles."""
-    small = {"windows": WindowSettings(length=9, overlap=3), "tiles": TileSettings(size=40, overlap=16)}
+    small = {
+        "windows": WindowSettings(length=9, longest_whole=9, overlap=3),
+        "tiles": TileSettings(size=40, overlap=16),
+    }
     monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], **small))
 
 

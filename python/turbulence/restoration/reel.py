@@ -13,8 +13,8 @@ from turbulence.survey.glances import Glances
 from turbulence.survey.moving import ruined_frames
 from turbulence.survey.sensor import Sensor
 from turbulence.survey.shots import Shot, find_shots
-from turbulence.tiling.tiles import Tile, spans
-from turbulence.tiling.windows import WindowSettings
+from turbulence.tiling.tiles import Tile
+from turbulence.tiling.windows import WindowSettings, split_in_time
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,7 @@ class Reel:
         self.digest, self.ruined = glances.digest, ruined_frames(glances)
         sound = [position for position in range(len(footage)) if position not in self.ruined]
         self.shots = [
-            [
-                Window(shot, span, number)
-                for number, span in enumerate(spans(len(shot.positions), settings.length, settings.overlap))
-            ]
+            [Window(shot, span, number) for number, span in enumerate(split_in_time(len(shot.positions), settings))]
             for shot in find_shots(glances, sound)
         ]
         self.area = Tile(*self.sensor.area)

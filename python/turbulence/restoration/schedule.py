@@ -20,15 +20,15 @@ from turbulence.restoration.reel import Reel, Window
 from turbulence.restoration.window import restore_window, survey_window, window_costs
 from turbulence.settings import Settings
 from turbulence.survey.calibration import Calibration, Sample, calibrate
-from turbulence.tiling.tiles import Tile, TileSettings, spans, split, stitch, within_memory
-from turbulence.tiling.windows import join
+from turbulence.tiling.tiles import Tile, TileSettings, split, stitch, within_memory
+from turbulence.tiling.windows import join, split_in_time
 from turbulence.tiling.work import Folder, Work
 
 Item = TypeVar("Item")
 
 _SAMPLED_WINDOWS, _SAMPLED_TILES = 3, 6  # at most, for a shot's blur
 # Seconds on two CPU cores: for a million pixels, and for what a step of ConVRT's fit adds whatever the size.
-_READ, _CALIBRATE, _JOIN, _FIT_STEP, _ENHANCE = 0.02, 0.4, 0.15, 0.6, 150.0
+_READ, _CALIBRATE, _JOIN, _FIT_STEP, _ENHANCE = 0.02, 0.5, 0.15, 0.6, 150.0
 _LPIPS, _CLIP = 0.3, 0.25
 
 
@@ -47,6 +47,11 @@ def _spread(items: Sequence[Item], most: int) -> list[Item]:
     return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
 
 
+def _sampled(windows: Sequence[Item]) -> list[Item]:
+    """A survey costs over half as much as steadying does, so most windows go without."""
+    return _spread(windows, min(math.ceil(len(windows) / 4), _SAMPLED_WINDOWS))
+
+
 def _pixels(tile: Tile) -> float:
     """In millions."""
     return math.prod(tile.size) / 1e6
@@ -63,9 +68,9 @@ def _piece_costs(settings: Settings, count: int, tile: Tile) -> dict[str, float]
 
 def part_costs(settings: Settings, count: int, size: Sequence[int]) -> dict[str, float]:
     """The seconds, on two CPU cores, that the parts of a video of one shot take."""
-    tiles, windows = split(size, settings.tiles), spans(count, settings.windows.length, settings.windows.overlap)
-    length, pixels = min(windows[0].stop, count), math.prod(size) / 1e6
-    sampled = min(len(windows), _SAMPLED_WINDOWS) * length * sum(map(_pixels, _spread(tiles, _SAMPLED_TILES)))
+    tiles, windows = split(size, settings.tiles), split_in_time(count, settings.windows)
+    length, pixels = windows[0].stop, math.prod(size) / 1e6
+    sampled = len(_sampled(windows)) * length * sum(map(_pixels, _spread(tiles, _SAMPLED_TILES)))
     pieces = len(windows) * sum(sum(_piece_costs(settings, length, tile).values()) for tile in tiles)
     return {
         "read": _READ * count * pixels,
@@ -99,7 +104,7 @@ class Schedule:
         """Find the blur of each shot that can show one. That is this `share` of the job."""
         shots = [windows for windows in self._reel.shots if len(windows[0].positions) > 1]
         tiles = _spread(self._tiles, _SAMPLED_TILES)
-        pieces = [list(itertools.product(_spread(windows, _SAMPLED_WINDOWS), tiles)) for windows in shots]
+        pieces = [list(itertools.product(_sampled(windows), tiles)) for windows in shots]
         self._tally.begin("calibrate", share, sum(len(window.positions) for each in pieces for window, _ in each))
         for windows, each in zip(shots, pieces, strict=True):
             jobs = {f"sample-{windows[0].name}-{index}": partial(self._sample, *at) for index, at in enumerate(each)}

@@ -11,7 +11,7 @@ from turbkern import warp
 from turbulence.fitting.filters import Nodes, luma, smooth
 from turbulence.fitting.registration import RegistrationSettings, register
 from turbulence.optics.resampling import displace
-from turbulence.tiling.tiles import TileSettings, split, stitch
+from turbulence.tiling.tiles import TileSettings, spans, split, stitch
 
 # Registration's filters are matrix products, whose cost for a pixel grows with the picture's side.
 _BLOCKS = TileSettings(size=288, overlap=40)
@@ -21,15 +21,22 @@ _SMALLEST_FLOW = 32  # OpenCV's flow refuses small pictures
 
 @dataclass(frozen=True)
 class WindowSettings:
-    length: int = 36
+    length: int = 30
     """The most frames in a window. It bounds a method's memory, and how many frames it can average."""
-    overlap: int = 6
+    longest_whole: int = 36
+    """A shot of up to this many frames is one window all the same, since two would be short."""
+    overlap: int = 5
     """Frames that two windows share, over which one turns into the other."""
     memory: int = 4
     """The geometry is a running mean over this many windows. Fewer let the background breathe."""
     reach: float = 100.0
     """Pixels. What has moved this far has been seen through other air, and owes little to earlier windows."""
     registration: RegistrationSettings = RegistrationSettings(steps=3)  # noqa: RUF009 (frozen)
+
+
+def split_in_time(count: int, settings: WindowSettings) -> list[slice]:
+    """The windows of a shot."""
+    return [slice(0, count)] if count <= settings.longest_whole else spans(count, settings.length, settings.overlap)
 
 
 def join(tail: Tensor, window: Tensor, joined: int, settings: WindowSettings, device: torch.device) -> Iterator[Tensor]:
