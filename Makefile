@@ -9,22 +9,28 @@ TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),torch,torch==2.13
 # The tests run the GPU kernels in Triton's interpreter. A CUDA build of torch brings its own Triton; others get this.
 TRITON ?= triton==3.7.1
 
+# The priors need torchvision, which does not import beside every build of torch. This pair is tested.
+PRIORS_TORCH ?= torch==2.14.1 torchvision==0.29.1
+
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 NATIVE_SOURCES := $(shell find csrc -type f \( -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \))
 
-.PHONY: help demo test lint format bench
+.PHONY: help demo test test-priors lint format bench
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: $(VENV)/.project ## Degrade a picture, restore it, and write demo-before-after.png
 	$(BIN)/turbulence demo
 
 test: $(VENV)/.project $(VENV)/.tools ## Run the tests; ARGS goes to pytest
 	$(BIN)/pytest $(ARGS)
+
+test-priors: ## Run the tests that need the priors extra, in a second environment; they download no weights
+	$(MAKE) test VENV=$(VENV)/priors TORCH='$(PRIORS_TORCH)' EXTRAS='[priors]' ARGS='-m priors $(ARGS)'
 
 lint: $(VENV)/.project $(VENV)/.tools ## Check style, types and the import layers
 	$(BIN)/ruff check
@@ -51,7 +57,7 @@ $(VENV)/.torch:
 # The folders are listed too, so that removing a source file also rebuilds.
 # The second --quiet hides the notice that setuptools prints for editable installs; errors still show.
 $(VENV)/.project: $(VENV)/.torch pyproject.toml setup.py CMakeLists.txt $(shell find csrc)
-	$(PIP) --quiet --editable .
+	$(PIP) --quiet --editable '.$(EXTRAS)'
 	@touch $@
 
 $(VENV)/.tools: $(VENV)/.torch pyproject.toml

@@ -1,5 +1,6 @@
 """ConVRT's video: one canonical picture of features, seen through a deformation of low rank in time."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -13,25 +14,20 @@ from turbulence.networks import perceptron
 
 @dataclass(frozen=True)
 class FieldShape:
-    deformation_features: int = 64
+    deformation_features: int = 16
     """Q."""
-    plane_spacing: int = 8
+    plane_spacing: int = 16
     """Pixels between the deformation plane's nodes."""
-    time_spacing: int = 6
+    time_spacing: int = 12
     """Frames between the time line's nodes. Fewer follow quicker motion, and the shimmer with it."""
-    warp_spacing: int = 4
+    warp_spacing: int = 8
     """Pixels between the places where the deformation's MLP runs; its outputs are bilinear between them."""
-    warp_unit: float = 1.0
+    warp_unit: float = 2.0
     """Pixels for each unit of that MLP's output. More reaches further, and jitters."""
-    deformation_width: int = 64
-    hidden_features: int = 4
-    content_features: int = 12
-    content_width: int = 32
-
-
-def _start_at_zero(layer: nn.Module) -> None:
-    for parameter in layer.parameters():
-        nn.init.zeros_(parameter)
+    deformation_width: int = 32
+    hidden_features: int = 2
+    content_features: int = 8
+    content_width: int = 16
 
 
 class DeformationField(nn.Module):
@@ -40,9 +36,10 @@ class DeformationField(nn.Module):
     def __init__(self, count: int, size: torch.Size, shape: FieldShape, device: torch.device) -> None:
         super().__init__()
         features, width = shape.deformation_features, shape.deformation_width
-        times = -(-(count - 1) // shape.time_spacing) + 1
+        times = math.ceil((count - 1) / shape.time_spacing) + 1
         self.plane = nn.Parameter(0.1 * torch.randn(features, *node_count(size, shape.plane_spacing)))
-        self.line = nn.Parameter(torch.randn(features, times))
+        # Nearly level. Along a line that starts wild, the MLP tells every frame apart and learns its shimmer.
+        self.line = nn.Parameter(1 + 0.1 * torch.randn(features, times))
         head = nn.Linear(width, 2 + shape.hidden_features)
         head.weight.data[:2], head.bias.data[:2] = 0, 0  # no warp at first
         self.mlp = nn.Sequential(
@@ -73,7 +70,8 @@ class ContentField(nn.Module):
         self.plane = nn.Parameter(torch.cat([start, rest.to(start)])[None])
         width = shape.content_width
         self.mlp = perceptron(shape.content_features + shape.hidden_features, width, len(start), activation=nn.ReLU)
-        _start_at_zero(self.mlp[-1])
+        for parameter in self.mlp[-1].parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, flow: Tensor, hidden: Tensor) -> Tensor:
         features = warp(self.plane, flow, mode="catmull_rom")

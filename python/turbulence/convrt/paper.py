@@ -1,5 +1,6 @@
 """ConVRT as published. The paper fixes the structure, the steps, the rate and the prompts; the rest is ours."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,13 +27,13 @@ class FieldSettings:
     """The last share of the steps, over which the rate falls to zero."""
     mse_weight: float = 1.0
     """For the MSE as a share of the supervision's variance."""
-    ssim_weight: float = 0.2
-    lpips_weight: float = 0.1
-    temporal_weight: float = 0.003
+    ssim_weight: float = 1.0
+    lpips_weight: float = 0.2
+    temporal_weight: float = 0.01
     """For a warp of one pixel. More holds the scene still, and real motion too."""
-    text_weight: float = 0.05
-    lpips_crop: int = 128
-    """LPIPS sees a random square of this many pixels at each step."""
+    text_weight: float = 0.1
+    crop: int = 128
+    """The side of the random square that LPIPS and the enhancer see at each step. Their time and memory follow it."""
 
     def __post_init__(self) -> None:
         require_within("steps", self.steps, 1, MAX_STEPS)
@@ -45,19 +46,13 @@ def _random_crop(size: torch.Size, side: int, generator: torch.Generator) -> tup
     return slice(None), slice(None), *(slice(start, start + side) for start in starts)
 
 
-def render(field: VideoField, frames: Tensor, priors: Priors) -> tuple[Tensor, Tensor]:
-    """The finished frames with those numbers, and their predicted warps."""
-    predicted, shift = field(frames)
-    return priors.enhancer(predicted) if priors.enhancer else predicted, shift
-
-
 @torch.enable_grad()
 def descend(
     field: VideoField, supervision: Tensor, settings: FieldSettings, priors: Priors, seed: int
 ) -> Iterator[Tensor]:
-    """Fits `field`, one frame a step, and yields that frame (1, C, H, W) as it was before the step."""
+    """Fits `field`, one frame a step, and yields the prediction (1, C, H, W) that each step judged."""
     count, size, generator = len(supervision), supervision.shape[-2:], torch.Generator().manual_seed(seed)
-    order = torch.rand(-(-settings.steps // count), count, generator=generator).argsort().to(supervision.device)
+    order = torch.rand(math.ceil(settings.steps / count), count, generator=generator).argsort().to(supervision.device)
     with torch.no_grad():  # with no depth, everything counts as far away
         disparity = torch.cat([priors.depth(frame[None]) for frame in supervision]) if priors.depth else None
     optimizer = torch.optim.Adam(field.parameters(), settings.rate, eps=1e-12, fused=True)
@@ -66,14 +61,16 @@ def descend(
     )
 
     for frame in order.view(-1, 1)[: settings.steps]:
-        (predicted, shift), target = render(field, frame, priors), supervision[frame]
+        (predicted, shift), target = field(frame), supervision[frame]
+        crop = _random_crop(size, settings.crop, generator)
+        if priors.enhancer:
+            predicted, target, crop = priors.enhancer(predicted[crop]), target[crop], ()
         loss = (
             settings.mse_weight * F.mse_loss(predicted, target) / field.contrast**2
             + settings.ssim_weight * ssim_loss(predicted, target)
             + settings.temporal_weight * temporal_loss(shift, 0 if disparity is None else disparity[frame])
         )
         if priors.lpips:
-            crop = _random_crop(size, settings.lpips_crop, generator)
             loss = loss + settings.lpips_weight * priors.lpips(predicted[crop], target[crop]).mean()
         if priors.clip:
             loss = loss + settings.text_weight * text_loss(priors.clip(predicted)).mean()
@@ -101,5 +98,5 @@ def fit_as_published(
     field = VideoField(supervision, settings.shape, seed, None if motion is None else motion.detach())
     for _ in descend(field, supervision, settings, priors, seed):
         advance(1 / settings.steps)
-    frames = torch.arange(len(supervision), device=supervision.device)
-    return torch.cat([render(field, frame, priors)[0] for frame in frames[:, None]]).clamp(0, 1)
+    frames = [field(frame)[0] for frame in torch.arange(len(supervision), device=supervision.device)[:, None]]
+    return torch.cat([priors.enhancer(frame) for frame in frames] if priors.enhancer else frames).clamp(0, 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from turbulence.errors import InputError
 from turbulence.priors.frozen import Frozen, resize
@@ -23,6 +23,13 @@ class PromptPair:
             raise InputError(
                 f"the positive prompt must have words and differ from the negative one, got {self.positive!r}"
             )
+
+
+def _as_pointwise(patches: nn.Conv2d) -> nn.Module:
+    """The same embedding of patches, as a 1 x 1 convolution. A strided one's gradient is a third of CLIP's time."""
+    pointwise = nn.Conv2d(patches.weight[0].numel(), patches.out_channels, 1, bias=False, device="meta")
+    pointwise.weight = nn.Parameter(patches.weight.flatten(1)[..., None, None])
+    return nn.Sequential(nn.PixelUnshuffle(patches.stride[0]), pointwise)
 
 
 class Clip(Frozen):
@@ -55,5 +62,7 @@ def load_clip(
             if row[-1]:  # no padding is left, so the tokenizer may have cut it short
                 raise InputError(f"CLIP reads at most {len(row) - 3} tokens; shorten the prompt {prompt[:40]!r}...")
         model = open_clip.create_model(name, require_pretrained=True, weights_only=True).eval()
+        if isinstance(model.visual, open_clip.transformer.VisionTransformer):
+            model.visual.conv1 = _as_pointwise(model.visual.conv1)
         with torch.no_grad():
             return Clip(model.visual, model.encode_text(tokens).unflatten(0, (-1, 2)), device, dtype)

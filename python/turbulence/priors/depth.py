@@ -16,7 +16,7 @@ _UNUSED = "neck.fusion_stage.layers.0.residual_layer1."  # built but never run, 
 class Depth(Frozen):
     def __init__(self, model: Any, device: torch.device) -> None:
         super().__init__(model, device, torch.float32)
-        self._size = model.config.image_size
+        self._size = (model.config.image_size,) * 2
 
     def __call__(self, pictures: Tensor) -> Tensor:
         """The disparity (N, 1, H, W) of (N, 1 or 3, H, W) pictures: 0 at each one's furthest, 1 at its nearest."""

@@ -1,5 +1,8 @@
 """What the pretrained networks share: they are frozen, and they take RGB in their own precision."""
 
+import functools
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -26,5 +29,14 @@ class Frozen:
         return pictures.expand(-1, 3, -1, -1).to(self._dtype).contiguous(memory_format=torch.channels_last)
 
 
-def resize(pictures: Tensor, size: int | tuple[int, ...]) -> Tensor:
-    return F.interpolate(pictures, size, mode="bicubic", antialias=True)
+@functools.lru_cache(16)
+def _resizer(length: int, new_length: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        identity = torch.eye(length)[None, None]
+        return F.interpolate(identity, (new_length, length), mode="bicubic", antialias=True)[0, 0].to(device)
+
+
+def resize(pictures: Tensor, size: Sequence[int]) -> Tensor:
+    """Bicubic and antialiased, by matrix products: torch's own has no repeatable gradient on a GPU."""
+    rows, columns = (_resizer(*lengths, pictures.device) for lengths in zip(pictures.shape[-2:], size, strict=True))
+    return rows @ pictures @ columns.T
