@@ -38,7 +38,7 @@ def test_the_defaults_are_the_papers():
 
 def test_shimmer_goes(scene, turbulent):
     truth, frames = scene[:, 32:80, 32:80], turbulent[..., 32:80, 32:80]
-    result = fit(frames, 300)
+    result = fit(frames, 200)
     assert error(result, truth) < 0.8 * error(frames, truth)
     assert error(result[1:], result[:-1]) < error(frames[1:], frames[:-1]) / 8
 
@@ -48,7 +48,7 @@ def test_a_slow_drift_and_a_change_of_colour_stay_however_dim(photo, gain):
     picture = torch.from_numpy(photo).permute(2, 0, 1) / 255 * gain
     tints = torch.tensor([1.0, 1, 1]).lerp(torch.tensor([1, 0.8, 0.6]), torch.linspace(0, 1, 4)[:, None])
     frames = torch.stack([picture[:, 16:48, 40 + t : 72 + t] for t in range(4)]) * tints[..., None, None]
-    result = fit(frames, 300)
+    result = fit(frames, 200)
     assert error(result, frames) < error(frames.mean(0), frames) / 8
     torch.testing.assert_close(result.mean((2, 3)), frames.mean((2, 3)), atol=0.01 * gain, rtol=0)
 

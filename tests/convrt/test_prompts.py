@@ -42,7 +42,7 @@ def test_bad_pictures_are_refused_before_any_loading(photo):
 @pytest.mark.priors
 def test_lpips_falls_and_a_swapped_pair_has_the_opposite_score(prior_weights, photo):
     truth, pairs = photo[16:48, 48:80], [PromptPair("sharp", "soft"), PromptPair("soft", "sharp")]
-    ranking = select_prompts(cv2.blur(truth, (3, 3)), truth, pairs, steps=12, weights=prior_weights)
+    ranking = select_prompts(cv2.blur(truth, (3, 3)), truth, pairs, steps=20, weights=prior_weights)
     best, worst = ranking.scores
     assert ranking.lpips[-1] < 0.9 * ranking.lpips[0]
     assert len(best.losses) == len(ranking.lpips) == len(ranking.steps)

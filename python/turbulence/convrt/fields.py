@@ -18,15 +18,17 @@ class FieldShape:
     """Q."""
     plane_spacing: int = 16
     """Pixels between the deformation plane's nodes."""
-    time_spacing: int = 12
-    """Frames between the time line's nodes. Fewer follow quicker motion, and the shimmer with it."""
-    warp_spacing: int = 8
-    """Pixels between the places where the deformation's MLP runs; its outputs are bilinear between them."""
+    line_spacing: int = 12
+    """The most frames between the time line's nodes."""
+    query_pixels: int = 8
+    query_frames: int = 6
+    """The deformation's MLP runs on a lattice this fine, and its outputs are linear in between. Asked about every
+    frame, it learns each one's shimmer in a long fit."""
     warp_unit: float = 2.0
     """Pixels for each unit of that MLP's output. More reaches further, and jitters."""
     deformation_width: int = 32
     hidden_features: int = 2
-    content_features: int = 8
+    content_features: int = 6
     content_width: int = 16
 
 
@@ -36,10 +38,10 @@ class DeformationField(nn.Module):
     def __init__(self, count: int, size: torch.Size, shape: FieldShape, device: torch.device) -> None:
         super().__init__()
         features, width = shape.deformation_features, shape.deformation_width
-        times = math.ceil((count - 1) / shape.time_spacing) + 1
-        self.plane = nn.Parameter(0.1 * torch.randn(features, *node_count(size, shape.plane_spacing)))
-        # Nearly level. Along a line that starts wild, the MLP tells every frame apart and learns its shimmer.
-        self.line = nn.Parameter(1 + 0.1 * torch.randn(features, times))
+        times, moments = (math.ceil((count - 1) / gap) + 1 for gap in (shape.line_spacing, shape.query_frames))
+        # V starts nearly even in space and varied in time. From other starts the fit is slow to find any motion.
+        self.plane = nn.Parameter(0.1 + 0.01 * torch.randn(features, *node_count(size, shape.plane_spacing)))
+        self.line = nn.Parameter(1 + torch.randn(features, times))
         head = nn.Linear(width, 2 + shape.hidden_features)
         head.weight.data[:2], head.bias.data[:2] = 0, 0  # no warp at first
         self.mlp = nn.Sequential(
@@ -48,15 +50,19 @@ class DeformationField(nn.Module):
             head,
         )
 
-        self._nodes, self._unit = Nodes(size, shape.warp_spacing, device), shape.warp_unit
-        y, x = (torch.arange(n, device=device) * shape.warp_spacing / shape.plane_spacing for n in self._nodes.shape)
-        t, y, x = torch.meshgrid(torch.linspace(0, times - 1, count, device=device), y, x, indexing="ij")
-        self._coords = torch.stack([x, y, t], -1)
+        self._nodes, self._unit = Nodes(size, shape.query_pixels, device), shape.warp_unit
+        y, x = (torch.arange(n, device=device) * shape.query_pixels / shape.plane_spacing for n in self._nodes.shape)
+        t, y, x = torch.meshgrid(torch.linspace(0, times - 1, moments, device=device), y, x, indexing="ij")
+        self._lattice = torch.stack([x, y, t], -1)
+        self._moments = torch.linspace(0, moments - 1, count, device=device)  # each frame's place in the lattice
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """The warp (N, 2, H, W) in pixels and the hidden features (N, F, H, W) of the frames with those numbers."""
-        at_nodes = self.mlp(factored_sample(self.plane, self.line, self._coords[frames])).movedim(-1, 1)
-        return self._nodes.spread(at_nodes[:, :2] * self._unit), self._nodes.spread(at_nodes[:, 2:])
+        moment = self._moments[frames]
+        around = self._lattice[torch.stack([moment.floor(), moment.ceil()]).long()]
+        before, after = self.mlp(factored_sample(self.plane, self.line, around)).movedim(-1, 2)
+        outputs = before.lerp(after, moment.frac()[:, None, None, None])
+        return self._nodes.spread(outputs[:, :2] * self._unit), self._nodes.spread(outputs[:, 2:])
 
 
 class ContentField(nn.Module):
