@@ -1,5 +1,6 @@
 """Whole restorations against the plain flow stack, on the same frames: `pytest benchmarks/test_restore.py -s`."""
 
+import json
 import statistics
 import subprocess
 import sys
@@ -99,9 +100,16 @@ def test_command(benchmark, clip, preset, tmp_path):
 @pytest.mark.parametrize("preset", ["fast", "default"])
 @pytest.mark.parametrize("count", [24, 40])
 def test_ten_times_longer_video(benchmark, count, preset, tmp_path):
-    film(10 * count, 128, 128, tmp_path)
-    arguments, start = (tmp_path, "-o", tmp_path / "video.mkv", "--preset", preset), timeit.default_timer()
-    short_gib, short_seconds = peak_gib(*arguments, "--frames", f":{count}"), timeit.default_timer() - start
-    long_gib = benchmark.pedantic(peak_gib, arguments)
-    times = {"time_ratio": benchmark.stats["median"] / short_seconds, "memory_ratio": long_gib / short_gib}
-    report(benchmark, None, **times, short_seconds=short_seconds, short_gib=short_gib)
+    """The times leave out start-up, which would flatter the ratio."""
+    film(10 * count, 192, 192, tmp_path)
+    record = tmp_path / "record.json"
+
+    def run(frames):
+        peak = peak_gib(
+            tmp_path, "-o", tmp_path / "video.mkv", "--preset", preset, "--frames", frames, "--json", record
+        )
+        return sum(json.loads(record.read_text())["seconds"].values()), peak
+
+    (seconds, gib), (long_seconds, long_gib) = run(f":{count}"), benchmark.pedantic(run, [":"])
+    ratios = {"time_ratio": long_seconds / seconds, "memory_ratio": long_gib / gib}
+    report(benchmark, None, **ratios, short_seconds=seconds, short_gib=gib)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Option
 
 from turbulence import media
+from turbulence.cli.allocator import keep_freed_memory
 from turbulence.cli.data_set import STEM, restore_data_set
 from turbulence.cli.job import Job
 from turbulence.cli.options import Device, parse_frames, parse_roi
@@ -104,6 +105,7 @@ def restore(
     parse_frames(frames)
     if roi is not None:
         parse_roi(roi)
+    keep_freed_memory()
     if STEM in output:
         return restore_data_set(options)
     share_out([Job(options)], skip_finished=False)
