@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.outliers import outliers, stacking_weight, to_cells, trust_around
+from turbulence.fitting.outliers import from_cells, outliers, stacking_weight, to_cells, trust_around
 from turbulence.fitting.registration import RegistrationSettings, register
 from turbulence.fitting.spectra import ring_means, windowed_spectrum
 from turbulence.fitting.stacking import StillStack
@@ -35,6 +35,8 @@ class Pool:
             trust = trust_around(hidden) * (1 if trust is None else trust)
         if trust is not None:
             seen *= stacking_weight(trust, frames.shape[-2:])
+        if stack.trust is not None:  # where one frame was chosen to show something, it stays alone
+            seen *= from_cells((stack.trust.sum(0) - 1).clamp(0, 1), frames.shape[-2:])
         return cls(moved.mul_(seen).sum(0), seen.sum(0), (flow - shifts[..., None, None]).sum(0), len(frames))
 
     def __add__(self, other: Self) -> Self:

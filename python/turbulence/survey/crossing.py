@@ -6,14 +6,15 @@ from torch import Tensor
 
 from turbulence.fitting.outliers import FEWEST, consensus, outliers, trust_around, widen
 
-_CONTESTED = 0.4  # where this share of the frames are outliers, their median is no longer the scene
+_CONTESTED = 0.35  # where this share of the frames are outliers, their median is no longer the scene
+_MARGIN = 4  # cells around its path
 
 
 def trust_in(cells: Tensor, seen: Tensor) -> Tensor | None:
     """How far each aligned frame's cells (T, C, h, w) are to be trusted (T, 1, h, w), or None if wholly.
 
-    What passes is taken out. What lingers, so that the scene behind it never has a majority, is shown once, where the
-    middle frame has it.
+    What passes is taken out. What lingers, so that the scene behind it never has a majority, is shown once: its whole
+    path comes from one frame.
     """
     if len(cells) < FEWEST:
         return None
@@ -22,17 +23,15 @@ def trust_in(cells: Tensor, seen: Tensor) -> Tensor | None:
     if not hidden.any():
         return None
     contested = hidden.sum(0) >= (_CONTESTED * seen.sum(0)).clamp(min=3)
-    trust = trust_around(hidden)
-    if not contested.any():
-        return trust
+    if contested.any():
+        from scipy import ndimage
 
-    from scipy import ndimage
-
-    paths, _ = ndimage.label(ndimage.binary_fill_holes(widen(hidden.any(0)[0], 3).numpy()))
-    lingering = torch.from_numpy(np.isin(paths, paths[contested[0].numpy()]))
-    middle = len(cells) // 2
-    differs = outliers(cells, seen & seen[middle], cells[middle], usual)
-    differs = torch.from_numpy(np.stack([ndimage.binary_fill_holes(one[0]) for one in widen(differs, 1).numpy()]))[
-        :, None
-    ]
-    return trust_around(torch.where(lingering, differs, hidden))
+        paths, _ = ndimage.label(ndimage.binary_fill_holes(widen(hidden.any(0)[0], _MARGIN).numpy()))
+        for path in np.unique(paths[contested[0].numpy()]):
+            inside = torch.from_numpy(paths == path)
+            # The frame nearest the middle, of those that see the most of it.
+            off_middle = (torch.arange(len(cells)) - len(cells) // 2).abs() / len(cells)
+            shown = ((seen & inside).sum((1, 2, 3)) / inside.sum() - 0.1 * off_middle).argmax()
+            hidden |= inside
+            hidden[shown] &= ~inside
+    return trust_around(hidden)
