@@ -87,15 +87,11 @@ def outliers(cells: Tensor, seen: Tensor, scene: Tensor, usual: Tensor) -> Tenso
     return _grow(found, excess > _SUSPECT) if found.any() else found
 
 
-def leftovers(registered: Tensor, seen: Tensor, hidden: Tensor) -> Tensor:
+def leftovers(registered: Tensor, scene: Tensor, seen: Tensor, hidden: Tensor) -> Tensor:
     """The mask (T, 1, h, w) of the cells next to `hidden` ones where (T, C, H, W) frames differ in their fine detail.
 
     That is the part of an intruder that has the scene's brightness, or that registration has bent to fit.
     """
-    scene, weights = torch.zeros_like(registered[0]), from_cells(seen.float(), registered.shape[-2:]) + 1e-4
-    for frame, weight in zip(registered, weights, strict=True):
-        scene.addcmul_(frame, weight)
-    scene /= weights.sum(0)
     apart = torch.stack([to_cells(luma((frame - scene).square())) for frame in registered]).sqrt()
     usual = torch.where(seen, apart, torch.nan).nanmedian(0).values.nan_to_num(1).clamp(min=_FAINTEST)
     suspect, found = seen & (apart > _SUSPECT * usual), torch.zeros_like(hidden)
@@ -105,6 +101,8 @@ def leftovers(registered: Tensor, seen: Tensor, hidden: Tensor) -> Tensor:
     return found
 
 
-def trust_around(hidden: Tensor) -> Tensor:
-    """0 on a mask of cells and just around it, rising softly to 1."""
-    return (1 - 1.25 * smooth(widen(hidden, 2).float(), 0.8)).clamp(min=0)
+def distrust(trust: Tensor | None, hidden: Tensor) -> Tensor | None:
+    """Takes trust to 0 on a mask of cells and just around it, with a soft edge. None is full trust."""
+    if not hidden.any():
+        return trust
+    return (1 - 1.25 * smooth(widen(hidden, 2).float(), 0.8)).clamp(min=0) * (1 if trust is None else trust)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.outliers import from_cells, outliers, stacking_weight, to_cells, trust_around
+from turbulence.fitting.outliers import distrust, from_cells, outliers, stacking_weight, to_cells
 from turbulence.fitting.registration import RegistrationSettings, register
 from turbulence.fitting.spectra import ring_means, windowed_spectrum
 from turbulence.fitting.stacking import StillStack
@@ -31,8 +31,7 @@ class Pool:
         dense = nodes.spread(flow)
         moved, seen = displace(frames, dense), in_view(dense)
         hidden = outliers(to_cells(moved), to_cells(seen) > 0.9, to_cells(stack.image), stack.usual)
-        if hidden.any():
-            trust = trust_around(hidden) * (1 if trust is None else trust)
+        trust = distrust(trust, hidden)
         if trust is not None:
             seen *= stacking_weight(trust, frames.shape[-2:])
         if stack.trust is not None:  # where one frame was chosen to show something, it stays alone

@@ -1,6 +1,7 @@
 """Dense registration of frames to their own mean geometry, coarse to fine, on any device."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +12,6 @@ from turbulence.fitting.filters import (
     Nodes,
     conjugate_gradients,
     differences,
-    differences_adjoint,
     luma,
     slopes,
     smooth,
@@ -23,6 +23,7 @@ from turbulence.optics.resampling import clearance, fade_outside
 
 SHAKEN = 2.5  # pixels rms of whole-frame motion, past which it is the camera's
 _MIRROR, _MIRROR_IF_SHAKEN = 6.0, 1.5  # pixels past a border that count towards the reference
+_CACHED_PIXELS = 1 << 19
 _USUAL_STRAIN = 0.05  # the flow's change per pixel
 
 
@@ -44,7 +45,22 @@ class RegistrationSettings:
 
 def membrane(flow: Tensor) -> Tensor:
     """The gradient of half the sum of squared differences between neighbouring nodes."""
-    return differences_adjoint(differences(flow))
+    gradient = torch.zeros_like(flow)
+    for axis in (-2, -1):
+        steps = flow.diff(dim=axis)
+        gradient.narrow(axis, 1, steps.shape[axis]).add_(steps)
+        gradient.narrow(axis, 0, steps.shape[axis]).sub_(steps)
+    return gradient
+
+
+def weighted_mean(parts: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    """Of all the frames in some pairs of (T, C, H, W) frames and their (T, 1, H, W) weights."""
+    pairs = [pair for frames, weights in parts for pair in zip(frames, weights, strict=True)]
+    total, count = map(torch.zeros_like, pairs[0])
+    for frame, weight in pairs:
+        total.addcmul_(frame, weight)
+        count += weight
+    return total.div_(count)
 
 
 def flow_step(
@@ -55,16 +71,22 @@ def flow_step(
     `slope` (T or 1, 2, H, W) is how the pictures change with the flow, `weight` is each pixel's in the squared
     mismatch, and `pull` (T, 2, h, w) is minus that mismatch's gradient.
     """
-    weighted = slope * weight
-    along, across = nodes.collect(weighted * slope), nodes.collect(weighted[:, :1] * slope[:, 1:])
+    return _solve(flow, *_curvature(slope, slope * weight, nodes), pull, stiffness)
+
+
+def _curvature(slope: Tensor, weighted: Tensor, nodes: Nodes) -> tuple[Tensor, Tensor]:
+    return nodes.collect(weighted * slope), nodes.collect(weighted[:, :1] * slope[:, 1:])
+
+
+def _solve(flow: Tensor, along: Tensor, across: Tensor, pull: Tensor, stiffness: Tensor | float) -> Tensor:
     diagonal = along + 4 * stiffness
     scale = diagonal.amax(1, keepdim=True)  # keeps the determinant in range
     determinant = diagonal[:, :1] / scale * diagonal[:, 1:] - across / scale * across
     inverse_along, inverse_across = diagonal.flip(1) / scale / determinant, -across / scale / determinant
     step = conjugate_gradients(
-        lambda step: along * step + across * step.flip(1) + stiffness * membrane(step),
+        lambda step: membrane(step).mul_(stiffness).addcmul_(along, step).addcmul_(across, step.flip(1)),
         pull - stiffness * membrane(flow),
-        lambda residual: inverse_along * residual + inverse_across * residual.flip(1),
+        lambda residual: residual.flip(1).mul_(inverse_across).addcmul_(inverse_along, residual),
         steps=8,
     )
     return step.clamp(-1, 1)  # a slope holds for about a pixel
@@ -95,17 +117,31 @@ def _refine(
     reference: Tensor | None,
 ) -> Tensor:
     """One step towards the reference, or else towards the pictures' own mean."""
-    dense = nodes.spread(flow)
-    moved, inside_by = warp(pictures, dense, mode="catmull_rom"), clearance(dense)
-    # Just past a border, a frame's mirror image does less harm than a step in the reference would.
-    seen, near = fade_outside(inside_by), fade_outside(inside_by + mirror)
-    if trust is not None:
-        seen, near = seen * trust, near * trust
+    # A CPU takes a few frames at a time, which stay in its cache.
+    count = max(_CACHED_PIXELS // pictures[0].numel(), 1) if pictures.device.type == "cpu" else len(pictures)
+    warped = []
+    for start in range(0, len(pictures), count):
+        part = slice(start, start + count)
+        dense = nodes.spread(flow[part])
+        inside_by = clearance(dense)
+        # Just past a border, a frame's mirror image does less harm than a step in the reference would.
+        seen, near = fade_outside(inside_by), fade_outside(inside_by.add_(mirror))
+        if trust is not None:
+            seen, near = seen.mul_(trust[part]), near.mul_(trust[part])
+        warped.append((warp(pictures[part], dense, mode="catmull_rom"), seen, near.add_(1e-3)))
     if reference is None:
-        reference = (moved * near.add_(1e-3)).sum(0) / near.sum(0)
-    mismatch, slope = reference - moved, slopes(reference + moved) / 2
-    price = stiffness * bend_price((mismatch.square() * near).mean(), slope, flow, nodes)
-    return flow + flow_step(flow, slope, nodes.collect(slope * (seen * mismatch)), seen, nodes, price)
+        reference = weighted_mean((moved, near) for moved, _, near in warped)
+
+    sums, squares = [], flow.new_zeros(2)
+    for moved, seen, near in warped:
+        mismatch, slope = reference - moved, slopes(moved.lerp_(reference, 0.5))
+        squares += torch.stack([near.mul_(mismatch).flatten() @ mismatch.flatten(), slope.flatten() @ slope.flatten()])
+        weighted = slope * seen
+        sums.append((*_curvature(slope, weighted, nodes), nodes.collect(weighted.mul_(mismatch))))
+    variance, slope_squared = squares / pictures.numel()
+    price = stiffness * bend_price(variance, (slope_squared / 2).sqrt(), flow, nodes)
+    along, across, pull = map(torch.cat, zip(*sums, strict=True))
+    return flow + _solve(flow, along, across, pull, price)
 
 
 def build_pyramid(pictures: Tensor, settings: RegistrationSettings, levels: int | None = None) -> list[Tensor]:

@@ -120,7 +120,8 @@ class TiledStill:
 
     def _sharpen(self, tile: Tile, stack: StillStack, blend: Blend | None, blur: Calibration) -> Tensor | None:
         def amend(blurred: Tensor, noise: Tensor, mtf: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            noise = torch.where(stack.count < 2, stack.noise, noise)  # the fit takes a lone frame for exact
+            # The fit takes a lone frame for exact.
+            blurred, noise = blurred.lerp(to_opponent(stack.image), stack.alone), noise.lerp(stack.noise, stack.alone)
             return blend.amend(blurred, noise, mtf) if blend else (blurred, noise, mtf)
 
         if not self.settings.deconvolve:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from turbkern import warp
-from turbulence.fitting.outliers import CELL, GUIDING, from_cells, to_cells, trust_around
+from turbulence.fitting.outliers import CELL, GUIDING, distrust, from_cells, to_cells
 from turbulence.fitting.registration import SHAKEN
 from turbulence.optics.resampling import clearance
 from turbulence.pixels import as_float, white
@@ -46,7 +46,8 @@ class Views:
             bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.sound].mean(1).quantile(0.25)
             clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= tone.high).float()) for frame in frames]
             lost = (self._aligned(clipped)[0] > 0.1) & bright.view(-1, 1, 1, 1)
-            self._trust = trust_around(lost).clamp(min=GUIDING) if lost.any() else None
+            trust = distrust(None, lost)
+            self._trust = None if trust is None else trust.clamp(min=GUIDING)
 
     def _level(self, index: int, pixels: Tensor) -> Tensor:
         return (pixels - self._black[index].to(pixels.device)).div_(self._range[index].to(pixels.device))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turbulence.fitting.outliers import FEWEST, consensus, outliers, trust_around, widen
+from turbulence.fitting.outliers import FEWEST, consensus, distrust, outliers, widen
 
 _CONTESTED = 0.35  # where this share of the frames are outliers, their median is no longer the scene
 _MARGIN = 4  # cells around its path
@@ -20,8 +20,6 @@ def trust_in(cells: Tensor, seen: Tensor) -> Tensor | None:
         return None
     scene, usual = consensus(cells, seen)
     hidden = outliers(cells, seen, scene, usual)
-    if not hidden.any():
-        return None
     contested = hidden.sum(0) >= (_CONTESTED * seen.sum(0)).clamp(min=3)
     if contested.any():
         from scipy import ndimage
@@ -34,4 +32,4 @@ def trust_in(cells: Tensor, seen: Tensor) -> Tensor | None:
             shown = ((seen & inside).sum((1, 2, 3)) / inside.sum() - 0.1 * off_middle).argmax()
             hidden |= inside
             hidden[shown] &= ~inside
-    return trust_around(hidden)
+    return distrust(None, hidden)
