@@ -79,7 +79,7 @@ def _read_best(survey: Survey) -> tuple[Survey, Views]:
     return survey, best
 
 
-def _tile_remarks(survey: Survey, found: list[Surveyed]) -> list[str]:
+def _tile_remarks(survey: Survey, found: list[Surveyed], calm: bool) -> list[str]:
     said, shift = [], survey.conditions.shift[survey.conditions.sound]
     air = max(float(each.air.square().mean().sqrt()) for each in found)
     if shift.square().mean().sqrt() > 1 + 1.5 * air:
@@ -88,7 +88,7 @@ def _tile_remarks(survey: Survey, found: list[Surveyed]) -> list[str]:
     hidden = sum(0 if trust is None else float(1 - trust.mean()) for trust in trusts) / len(found)
     if hidden >= 0.0005:
         said.append(f"Left out {hidden:.1%} of the fitted frames' pixels, where the scene was hidden or overexposed.")
-    return said
+    return said + ["Found no turbulence to undo."] * calm
 
 
 @plain_torch()
@@ -167,7 +167,7 @@ def restore_image(
         frames_fitted=survey.numbers(survey.fitted),
         frames_read=len(survey.footage),
         left_out=survey.left_out,
-        remarks=survey.remarks + _tile_remarks(survey, found),
+        remarks=survey.remarks + _tile_remarks(survey, found, calm=blur.optics.d_over_r0 == 0 and d_over_r0 is None),
         seconds={"read": reading} | job.stages.seconds,
         settings=job.settings,
         device=str(where),

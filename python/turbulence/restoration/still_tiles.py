@@ -1,7 +1,7 @@
 """A still's tiles, from surveyed footage to one picture. Each piece of the work is a job that ranks can share."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -15,9 +15,9 @@ from turbulence.fitting.filters import Nodes
 from turbulence.fitting.pooling import Blend, Pool
 from turbulence.fitting.stacking import StillStack, stack_still
 from turbulence.progress import Stages
-from turbulence.restoration.views import Views
+from turbulence.restoration.views import View, Views
 from turbulence.settings import Settings
-from turbulence.survey.air import air_deviations, air_flow
+from turbulence.survey.air import air_deviations, air_flow, detail_and_noise, for_luckier, shimmer, turbulent_share
 from turbulence.survey.calibration import Calibration, Sample, calibrate
 from turbulence.survey.still import Survey
 from turbulence.tiling.tiles import Tile, stitch
@@ -34,6 +34,8 @@ class Surveyed:
     stack: StillStack
     sample: Sample
     air: Tensor  # (T, 2, h, w): the flow without the camera's motion
+    spectra: Tensor  # the `detail_and_noise` of the frames that `sample` is from, and of `stack`
+    shimmer: Tensor
 
 
 KINDS = (Surveyed, StillStack, Sample, Nodes, Pool)
@@ -41,7 +43,7 @@ KINDS = (Surveyed, StillStack, Sample, Nodes, Pool)
 
 def costs(settings: Settings, fitted: int, pooled: int) -> dict[str, float]:
     """Each stage's seconds for a million pixels of the picture, on two CPU cores."""
-    units = {"register": 1.0 * fitted, "calibrate": 0.2 * fitted}
+    units = {"register": 1.0 * (fitted + settings.selection.typical * bool(pooled)), "calibrate": 0.2 * fitted}
     if pooled:
         units["stack"] = 0.3 * pooled
     if settings.deconvolve:
@@ -65,21 +67,43 @@ class TiledStill:
 
     def restore(self) -> tuple[Tensor, list[Surveyed], Calibration]:
         """The (C, H, W) picture in [0, 1], what each tile showed, and their blur."""
-        found = self.work.share({f"survey-{n}": partial(self._survey, tile) for n, tile in enumerate(self.tiles)})
+        found = self._surveys()
         blur = calibrate([each.sample for each in found], self.settings.d_over_r0, self.settings.sampling)
+        if self.survey.typical:
+            blur = replace(blur, mtf=for_luckier(blur.mtf, *torch.stack([each.spectra for each in found]).mean(0)))
+        given = self.settings.paper or self.settings.d_over_r0 is not None or self.settings.sampling is not None
+        share = 1 if given else turbulent_share(torch.stack([each.shimmer for each in found]))
+        blur = replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0))
         stacks = [each.stack for each in found]
         pieces = enumerate(zip(self.tiles, stacks, self._pools(stacks), strict=True))
-        pictures = self.work.share({f"tile-{n}": partial(self._restore, *piece, blur) for n, piece in pieces})
+        pictures = self.work.share({f"tile-{n}": partial(self._restore, *piece, blur, share) for n, piece in pieces})
         return stitch(self.tiles, pictures, self.settings.tiles), found, blur
 
-    def _survey(self, tile: Tile) -> Surveyed:
+    def _surveys(self) -> list[Surveyed]:
+        typical = self.survey.typical and self._views(self.survey.typical, self.survey.read(self.survey.typical))
+        if typical:
+            typical.avoid_crossings()
+        return self.work.share(
+            {f"survey-{n}": partial(self._survey, tile, typical or None) for n, tile in enumerate(self.tiles)}
+        )
+
+    def _views(self, positions: list[int], frames: Iterator[Tensor]) -> Views:
+        return Views([next(frames) for _ in positions], positions, self.survey.conditions, self.survey.tone)
+
+    def _stack(self, view: View) -> tuple[StillStack, Tensor]:
+        return stack_still(view.frames, self.settings.registration, view.shifts, view.trust)
+
+    def _survey(self, tile: Tile, typical: Views | None) -> Surveyed:
         with self.stages.run("register"):
-            view = self.best.of(tile, self.device)
-            stack, deviations = stack_still(view.frames, self.settings.registration, view.shifts, view.trust)
+            best = self._stack(self.best.of(tile, self.device))[0] if typical else None
+            view = (typical or self.best).of(tile, self.device)
+            stack, deviations = self._stack(view)
         with self.stages.run("calibrate"):
             air = air_flow(stack.flow + view.offsets[..., None, None])
             deviations = air_deviations(deviations, stack.trust)
-            return Surveyed(stack, Sample.of(view.steadied(), replace(stack, flow=air), deviations), air)
+            sample = Sample.of(view.steadied(), replace(stack, flow=air), deviations)
+            spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best or stack)])
+            return Surveyed(best or stack, sample, air, spectra, shimmer(stack, air, deviations))
 
     def _pools(self, stacks: list[StillStack]) -> Sequence[Pool | None]:
         """The jobs are runs of frames, not tiles, so that each frame is decoded once."""
@@ -97,7 +121,7 @@ class TiledStill:
         with self.stages.run("stack", runs) as advance:
             for start in range(0, len(run), size):
                 batch = run[start : start + size]
-                views = Views([next(frames) for _ in batch], batch, self.survey.conditions, self.survey.tone)
+                views = self._views(batch, frames)
                 for index, (tile, stack) in enumerate(zip(self.tiles, stacks, strict=True)):
                     view = views.of(tile, self.device)
                     pool = Pool.of(view.frames, self.settings.registration, view.shifts, view.trust, stack)
@@ -105,11 +129,11 @@ class TiledStill:
                 advance(len(batch) / len(run))
         return pools
 
-    def _restore(self, tile: Tile, stack: StillStack, pool: Pool | None, blur: Calibration) -> Tensor:
+    def _restore(self, tile: Tile, stack: StillStack, pool: Pool | None, blur: Calibration, share: float) -> Tensor:
         blend = pool and Blend(stack, pool, blur.mtf)
         plain = blend.image if blend else stack.image
         sharp = self._as_published(tile) if self.settings.paper else self._sharpen(tile, stack, blend, blur)
-        image = plain if sharp is None else plain.lerp(sharp, float(self.settings.sharpen))
+        image = plain if sharp is None else plain.lerp(sharp, share * float(self.settings.sharpen))
         return blend.settle(image) if blend else image
 
     def _as_published(self, tile: Tile) -> Tensor:

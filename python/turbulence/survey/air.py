@@ -1,9 +1,18 @@
 """The blur estimator reads the air from how the frames move and differ. Nothing else must count."""
 
+import torch
 from torch import Tensor
 
+from turbulence.fitting.colour import to_opponent
+from turbulence.fitting.filters import smooth, squared_slope
 from turbulence.fitting.outliers import stacking_weight
+from turbulence.fitting.spectra import power_curve
+from turbulence.fitting.stacking import Stack, StillStack
 
+_DOUBT = 1.0  # detail must be this many times the noise to count
+_LUCKIEST = 3.0
+_CALM, _TURBULENT = 0.045, 0.07  # pixels of shimmer
+_SMOOTHED_NOISE = 0.08  # the share of white noise's variance that a Gaussian of 1 pixel passes
 _AIR_AT_MOST, _AIR_USUALLY = 2.5, 1.2  # how far the air moves a whole tile, relative to how far it bends it
 
 
@@ -25,3 +34,35 @@ def air_flow(flow: Tensor) -> Tensor:
     bend, motion = ((part.square().mean() + 1e-12).sqrt() for part in (flow - whole, whole))
     shaken = (motion / bend / _AIR_AT_MOST - 1).clamp(0, 0.5) * 2
     return flow - whole * shaken * (1 - _AIR_USUALLY * bend / motion)
+
+
+def detail_and_noise(stack: Stack) -> Tensor:
+    """The radial power spectra (2, RINGS) of a stack's brightness without its noise, and of that noise."""
+    power, noise = power_curve(to_opponent(stack.image)[None, :1])[0], stack.noise[0].mean()
+    return torch.stack([(power - noise).clamp(min=0), noise.expand_as(power)])
+
+
+def for_luckier(mtf: Tensor, typical: Tensor, lucky: Tensor) -> Tensor:
+    """From the MTF of a stack of typical frames, that of a stack of lucky ones, by their `detail_and_noise`."""
+    doubt = _DOUBT * (typical[1] + lucky[1]) + 1e-12
+    gain = ((lucky[0] + doubt) / (typical[0] + doubt)).sqrt()
+    return (mtf * (gain / gain[:2].mean()).cummax(0).values.clamp(1, _LUCKIEST)).clamp(max=1)
+
+
+def shimmer(stack: StillStack, air: Tensor, deviations: Tensor) -> Tensor:
+    """How far the air seems to move a tile's edges, as a weighted square in pixels, and that weight: (2,).
+
+    It counts the bending that registration took out and the change that it left, but not noise.
+    """
+    slope = squared_slope(to_opponent(stack.image)[:1], 1)
+    change = smooth(deviations[:, 0], 1).square_().mean(0) - _SMOOTHED_NOISE * stack.noise[0] * stack.count[0]
+    bend = stack.nodes.spread((air - air.mean((2, 3), keepdim=True)).square().mean((0, 1)))
+    weight = slope / (slope.mean() + 1e-20)
+    return torch.stack([((change - change.median() + bend * slope) * weight).sum(), (slope * weight).sum()])
+
+
+def turbulent_share(shimmers: Tensor) -> float:
+    """From each tile's `shimmer`: 0 for calm air, where sharpening could only do harm, rising to 1."""
+    squares, weight = shimmers.sum(0)
+    pixels = (squares / (weight + 1e-20)).clamp(min=0).sqrt()
+    return float(((pixels - _CALM) / (_TURBULENT - _CALM)).clamp(0, 1))

@@ -18,6 +18,8 @@ class SelectionSettings:
     plenty: int = 64
     fitted: int = 24
     """The most frames that are held and fitted. A fitted frame costs many times as much as a stacked one."""
+    typical: int = 24
+    """The frames that the blur is estimated from, if the fitted ones were picked for their sharpness."""
 
     def __post_init__(self) -> None:
         if self.keep is not None and not 0 < self.keep <= 1:
@@ -38,3 +40,14 @@ def select_frames(sound: Sequence[int], sharpness: Tensor, settings: SelectionSe
     used = sorted(sorted(sound, key=score, reverse=True)[: settings.count_used(len(sound))])
     fitted = [max(stretch.tolist(), key=score) for stretch in np.array_split(used, min(settings.fitted, len(used)))]
     return fitted, sorted(set(used) - set(fitted))
+
+
+def typical_frames(sound: Sequence[int], fitted: Sequence[int], settings: SelectionSettings) -> list[int]:
+    """Frames spread evenly over the sound ones, or none if the fitted ones are nearly all of them.
+
+    The estimator reads the blur from how it varies, and among lucky frames it varies too little.
+    """
+    if len(sound) <= 1.25 * len(fitted):
+        return []
+    stretches = np.array_split(sound, min(max(settings.typical, 2), len(sound)))
+    return [int(stretch[len(stretch) // 2]) for stretch in stretches]

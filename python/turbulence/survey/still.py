@@ -11,7 +11,7 @@ from turbulence.survey.conditions import Conditions
 from turbulence.survey.footage import Footage
 from turbulence.survey.glances import Glances
 from turbulence.survey.remarks import SOFT, UNLIKE, counted, left_out_remarks
-from turbulence.survey.selection import SelectionSettings, select_frames
+from turbulence.survey.selection import SelectionSettings, select_frames, typical_frames
 from turbulence.survey.sensor import Sensor
 from turbulence.survey.tone import Tone
 
@@ -25,6 +25,7 @@ class Survey:
     digest: str
     fitted: list[int]
     pooled: list[int]
+    typical: list[int]
 
     @classmethod
     def of(cls, footage: Footage, settings: SelectionSettings) -> Self:
@@ -34,12 +35,13 @@ class Survey:
         glances = Glances.of(footage, sensor)
         conditions = Conditions.of(glances)
         fitted, pooled = select_frames(conditions.sound, glances.sharpness, settings)
-        return cls(footage, sensor, conditions, glances.tone(conditions.sound), glances.digest, fitted, pooled)
+        typical, tone = typical_frames(conditions.sound, fitted, settings), glances.tone(conditions.sound)
+        return cls(footage, sensor, conditions, tone, glances.digest, fitted, pooled, typical)
 
     def without(self, spoilt: list[int]) -> Self:
         conditions = self.conditions.without(dict.fromkeys(spoilt, UNLIKE))
-        fitted = [position for position in self.fitted if position not in spoilt]
-        return replace(self, conditions=conditions, fitted=fitted)
+        fitted, typical = ([at for at in positions if at not in spoilt] for positions in (self.fitted, self.typical))
+        return replace(self, conditions=conditions, fitted=fitted, typical=typical)
 
     def read(self, positions: list[int]) -> Iterator[Tensor]:
         return map(self.sensor.clean, self.footage.read(positions))
