@@ -6,17 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
 
 from turbulence.errors import InputError
 from turbulence.fitting.tilt_statistics import TiltCorrelation, tilt_correlation
 from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, choose_device
 from turbulence.progress import Progress, Stages
-from turbulence.restoration.still_tiles import KINDS, Surveyed, TiledStill, costs
+from turbulence.restoration.still_tiles import KINDS, Outcome, TiledStill, costs
 from turbulence.restoration.views import Views
 from turbulence.settings import Settings, choose_settings
-from turbulence.survey.calibration import Calibration
 from turbulence.survey.footage import Footage
 from turbulence.survey.still import Survey
 from turbulence.tiling.tiles import Tile, TileSettings, split, within_memory
@@ -58,9 +56,8 @@ def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> fl
     fitted = min(used, settings.selection.fitted)
     tiles = split(shape[-2:], settings.tiles)
     pixels = sum((tile.rows.stop - tile.rows.start) * (tile.columns.stop - tile.columns.start) for tile in tiles)
-    return (
-        sum(costs(settings, fitted, used - fitted).values()) * pixels + _READING * count * math.prod(shape[-2:])
-    ) / 1e6
+    reading = _READING * count * math.prod(shape[-2:])
+    return (reading + sum(costs(settings, fitted, used - fitted).values()) * pixels) / 1e6
 
 
 def _read_best(survey: Survey) -> tuple[Survey, Views]:
@@ -79,16 +76,15 @@ def _read_best(survey: Survey) -> tuple[Survey, Views]:
     return survey, best
 
 
-def _tile_remarks(survey: Survey, found: list[Surveyed], calm: bool) -> list[str]:
-    said, shift = [], survey.conditions.shift[survey.conditions.sound]
-    air = max(float(each.air.square().mean().sqrt()) for each in found)
-    if shift.square().mean().sqrt() > 1 + 1.5 * air:
+def _remarks(survey: Survey, outcome: Outcome) -> list[str]:
+    said, shift = survey.remarks, survey.conditions.shift[survey.conditions.sound]
+    if shift.square().mean().sqrt() > 1 + 1.5 * outcome.tilt_rms:
         said.append(f"Followed the camera, which moved up to {shift.norm(dim=1).max():.0f} pixels from its mean view.")
-    trusts = (each.stack.trust for each in found)
-    hidden = sum(0 if trust is None else float(1 - trust.mean()) for trust in trusts) / len(found)
-    if hidden >= 0.0005:
-        said.append(f"Left out {hidden:.1%} of the fitted frames' pixels, where the scene was hidden or overexposed.")
-    return said + ["Found no turbulence to undo."] * calm
+    if outcome.hidden >= 0.0005:
+        said.append(f"Left out {outcome.hidden:.1%} of the pixels, where the scene was hidden or overexposed.")
+    if outcome.calm:
+        said.append("Found no turbulence to undo, so the frames were only stacked.")
+    return said
 
 
 @plain_torch()
@@ -146,29 +142,29 @@ def restore_image(
     survey, best = _read_best(Survey.of(Footage(source, frames or slice(None), roi), settings.selection))
     reading = time.perf_counter() - start
 
-    def attempt(tiling: TileSettings) -> tuple[TiledStill, Tensor, list[Surveyed], Calibration]:
+    def attempt(tiling: TileSettings) -> Outcome:
         chosen, tiles = replace(settings, tiles=tiling), split(best.size, tiling)
         stages = Stages(costs(chosen, len(survey.fitted), len(survey.pooled)), len(tiles), progress, where)
-        job = TiledStill(survey, best, tiles, chosen, stages, Work(work, [survey.digest, chosen], where, KINDS), where)
-        return job, *job.restore()
+        pieces = Work(work, [survey.digest, chosen], where, KINDS)
+        return TiledStill(survey, best, tiles, chosen, stages, pieces, where).restore()
 
-    job, picture, found, blur = within_memory(attempt, settings.tiles)
+    outcome = within_memory(attempt, settings.tiles)
     image = as_float(survey.sensor.example).to(where, copy=True)  # for the bars, if any
-    Tile(*survey.sensor.area).of(image).copy_(survey.tone.undo(picture))
-    richest = max(found, key=lambda each: each.sample.detail)
+    Tile(*survey.sensor.area).of(image).copy_(survey.tone.undo(outcome.picture))
+    richest = max(outcome.patches, key=lambda each: each.sample.detail)
     return Restoration(
         image=survey.footage.kind.with_depth(bit_depth).export(image),
-        d_over_r0=blur.optics.d_over_r0,
-        sampling=blur.optics.sampling,
-        tilt_rms=torch.stack([each.air.square().mean() for each in found]).mean().sqrt().item(),
+        d_over_r0=outcome.blur.optics.d_over_r0,
+        sampling=outcome.blur.optics.sampling,
+        tilt_rms=outcome.tilt_rms,
         tilt_correlation=tilt_correlation(richest.air, richest.stack.nodes.spacing),
         noise=(richest.stack.noise[0] * richest.stack.count[0]).median().sqrt().item() * survey.tone.span,
         frames_used=survey.numbers(survey.fitted + survey.pooled),
         frames_fitted=survey.numbers(survey.fitted),
         frames_read=len(survey.footage),
         left_out=survey.left_out,
-        remarks=survey.remarks + _tile_remarks(survey, found, calm=blur.optics.d_over_r0 == 0 and d_over_r0 is None),
-        seconds={"read": reading} | job.stages.seconds,
-        settings=job.settings,
+        remarks=_remarks(survey, outcome),
+        seconds={"read": reading} | outcome.seconds,
+        settings=outcome.settings,
         device=str(where),
     )

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import Self
 
 import numpy as np
 import torch
@@ -20,22 +21,49 @@ from turbulence.settings import Settings
 from turbulence.survey.air import air_deviations, air_flow, detail_and_noise, for_luckier, shimmer, turbulent_share
 from turbulence.survey.calibration import Calibration, Sample, calibrate
 from turbulence.survey.still import Survey
-from turbulence.tiling.tiles import Tile, stitch
+from turbulence.tiling.tiles import Tile, TileSettings, split, stitch
 from turbulence.tiling.work import Work
 from turbulence.tmfs.joint import fit_jointly
 from turbulence.tmfs.paper import fit_as_published
 
+_PATCHES, _MOST_PATCHES = TileSettings(size=320, overlap=0), 6
 _BATCH_PIXELS = 1 << 20  # of one tile, over the frames that are pooled at once
 _RUN, _MOST_RUNS = 64, 16  # pooled frames in one job, unless that makes more jobs than this
 
 
 @dataclass(frozen=True)
 class Surveyed:
-    stack: StillStack
+    """What one patch shows of the air."""
+
+    stack: StillStack  # of the fitted frames
     sample: Sample
     air: Tensor  # (T, 2, h, w): the flow without the camera's motion
     spectra: Tensor  # the `detail_and_noise` of the frames that `sample` is from, and of `stack`
     shimmer: Tensor
+
+    @classmethod
+    def of(cls, view: View, stack: StillStack, deviations: Tensor, best: StillStack) -> Self:
+        air, deviations = air_flow(stack.flow + view.offsets[..., None, None]), air_deviations(deviations, stack.trust)
+        sample = Sample.of(view.steadied(), replace(stack, flow=air), deviations)
+        spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best)])
+        return cls(best, sample, air, spectra, shimmer(stack, air, deviations))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    picture: Tensor  # (C, H, W) in [0, 1]
+    patches: list[Surveyed]
+    blur: Calibration
+    hidden: float  # the share of the fitted frames' pixels that were left out
+    calm: bool
+    settings: Settings
+    seconds: dict[str, float]
+
+    @property
+    def tilt_rms(self) -> float:
+        """Each patch counts as far as it has detail to follow."""
+        squares = sum(each.sample.detail * float(each.air.square().mean()) for each in self.patches)
+        return (squares / sum(each.sample.detail for each in self.patches)) ** 0.5
 
 
 KINDS = (Surveyed, StillStack, Sample, Nodes, Pool)
@@ -65,45 +93,58 @@ class TiledStill:
     work: Work
     device: torch.device
 
-    def restore(self) -> tuple[Tensor, list[Surveyed], Calibration]:
-        """The (C, H, W) picture in [0, 1], what each tile showed, and their blur."""
-        found = self._surveys()
-        blur = calibrate([each.sample for each in found], self.settings.d_over_r0, self.settings.sampling)
-        if self.survey.typical:
-            blur = replace(blur, mtf=for_luckier(blur.mtf, *torch.stack([each.spectra for each in found]).mean(0)))
-        given = self.settings.paper or self.settings.d_over_r0 is not None or self.settings.sampling is not None
-        share = 1 if given else turbulent_share(torch.stack([each.shimmer for each in found]))
-        blur = replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0))
-        stacks = [each.stack for each in found]
+    def restore(self) -> Outcome:
+        found, stacks = self._survey()
+        blur, share = self._calibrate(found)
         pieces = enumerate(zip(self.tiles, stacks, self._pools(stacks), strict=True))
         pictures = self.work.share({f"tile-{n}": partial(self._restore, *piece, blur, share) for n, piece in pieces})
-        return stitch(self.tiles, pictures, self.settings.tiles), found, blur
+        hidden = sum(0 if stack.trust is None else float(1 - stack.trust.mean()) for stack in stacks) / len(stacks)
+        picture = stitch(self.tiles, pictures, self.settings.tiles)
+        return Outcome(picture, found, blur, hidden, share == 0, self.settings, self.stages.seconds)
 
-    def _surveys(self) -> list[Surveyed]:
-        typical = self.survey.typical and self._views(self.survey.typical, self.survey.read(self.survey.typical))
+    def _survey(self) -> tuple[list[Surveyed], list[StillStack]]:
+        """The blur is read from patches that don't depend on the tiles, so that neither does the picture."""
+        patches = self.best.richest(split(self.best.size, _PATCHES), _MOST_PATCHES)
+        others = [] if patches == self.tiles else self.tiles
+        registrations = len(patches) * (2 if self.survey.typical else 1) + len(others)
+
+        def stack(view: View) -> tuple[StillStack, Tensor]:
+            with self.stages.run("register", registrations):
+                return stack_still(view.frames, self.settings.registration, view.shifts, view.trust)
+
+        def stack_best(tile: Tile) -> StillStack:
+            return stack(self.best.of(tile, self.device))[0]
+
+        def sample(patch: Tile, typical: Views | None) -> Surveyed:
+            best = stack_best(patch) if typical else None
+            view = (typical or self.best).of(patch, self.device)
+            own, deviations = stack(view)
+            with self.stages.run("calibrate", len(patches)):
+                return Surveyed.of(view, own, deviations, best or own)
+
+        typical = (
+            self._views(self.survey.typical, self.survey.read(self.survey.typical)) if self.survey.typical else None
+        )
         if typical:
             typical.avoid_crossings()
-        return self.work.share(
-            {f"survey-{n}": partial(self._survey, tile, typical or None) for n, tile in enumerate(self.tiles)}
-        )
+        found = self.work.share({f"patch-{n}": partial(sample, patch, typical) for n, patch in enumerate(patches)})
+        del typical
+        stacks = self.work.share({f"stack-{n}": partial(stack_best, tile) for n, tile in enumerate(others)})
+        return found, stacks or [each.stack for each in found]
+
+    def _calibrate(self, found: list[Surveyed]) -> tuple[Calibration, float]:
+        """The fitted frames' blur, and the share of the sharpening that the air calls for."""
+        d_over_r0, sampling = self.settings.d_over_r0, self.settings.sampling
+        blur = calibrate([each.sample for each in found], d_over_r0, sampling)
+        if self.survey.typical:
+            blur = replace(blur, mtf=for_luckier(blur.mtf, *torch.stack([each.spectra for each in found]).mean(0)))
+        if self.settings.paper or d_over_r0 is not None or sampling is not None:
+            return blur, 1
+        share = turbulent_share(torch.stack([each.shimmer for each in found]))
+        return replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0)), share
 
     def _views(self, positions: list[int], frames: Iterator[Tensor]) -> Views:
         return Views([next(frames) for _ in positions], positions, self.survey.conditions, self.survey.tone)
-
-    def _stack(self, view: View) -> tuple[StillStack, Tensor]:
-        return stack_still(view.frames, self.settings.registration, view.shifts, view.trust)
-
-    def _survey(self, tile: Tile, typical: Views | None) -> Surveyed:
-        with self.stages.run("register"):
-            best = self._stack(self.best.of(tile, self.device))[0] if typical else None
-            view = (typical or self.best).of(tile, self.device)
-            stack, deviations = self._stack(view)
-        with self.stages.run("calibrate"):
-            air = air_flow(stack.flow + view.offsets[..., None, None])
-            deviations = air_deviations(deviations, stack.trust)
-            sample = Sample.of(view.steadied(), replace(stack, flow=air), deviations)
-            spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best or stack)])
-            return Surveyed(best or stack, sample, air, spectra, shimmer(stack, air, deviations))
 
     def _pools(self, stacks: list[StillStack]) -> Sequence[Pool | None]:
         """The jobs are runs of frames, not tiles, so that each frame is decoded once."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from turbkern import warp
+from turbulence.fitting.filters import luma, squared_slope
 from turbulence.fitting.outliers import CELL, GUIDING, distrust, from_cells, to_cells
 from turbulence.fitting.registration import SHAKEN
 from turbulence.optics.resampling import clearance
@@ -42,6 +43,7 @@ class Views:
         self._black = (offset + gain * tone.low) * white(frames[0].dtype)
         self._range = gain * tone.span * white(frames[0].dtype)
         self._trust: Tensor | None = None
+        self._detail = torch.empty(0)  # the scene's slope, at cells
         if conditions.flickers:  # highlights that a bright frame lost are taken from the darker ones
             bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.sound].mean(1).quantile(0.25)
             clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= tone.high).float()) for frame in frames]
@@ -60,6 +62,7 @@ class Views:
         """Distrust whatever crosses the scene. If only a few frames show any such thing, which they are."""
         cells = [self._level(index, to_cells(frame.float())) for index, frame in enumerate(self._frames)]
         aligned, seen = self._aligned(cells)
+        self._detail = squared_slope(luma(aligned).mean(0), 0.5).sqrt()
         trust = trust_in(aligned, seen if self._trust is None else seen & (self._trust > 0.5))
         if trust is None:
             return []
@@ -67,6 +70,13 @@ class Views:
         hidden = 1 - trust.mean((1, 2, 3))
         few = (hidden > hidden.max() / 10).sum() <= len(hidden) / 5
         return (hidden > _SPOILT).nonzero()[:, 0].tolist() if few else []
+
+    def richest(self, patches: list[Tile], count: int) -> list[Tile]:
+        """Those with the most detail that nothing hides, in their order. It follows `avoid_crossings`."""
+        detail = self._detail if self._trust is None else self._detail * self._trust.amin((0, 1))
+        detail = from_cells(detail, self.size)
+        ranks = torch.stack([patch.of(detail).mean() for patch in patches]).argsort(descending=True, stable=True)
+        return [patches[index] for index in sorted(ranks[:count].tolist())]
 
     def of(self, tile: Tile, device: torch.device) -> View:
         size = tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start

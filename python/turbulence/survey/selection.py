@@ -18,6 +18,8 @@ class SelectionSettings:
     plenty: int = 64
     fitted: int = 24
     """The most frames that are held and fitted. A fitted frame costs many times as much as a stacked one."""
+    pool: bool = True
+    """Whether frames beyond the fitted ones are stacked."""
     typical: int = 24
     """The frames that the blur is estimated from, if the fitted ones were picked for their sharpness."""
 
@@ -27,7 +29,7 @@ class SelectionSettings:
 
     def count_used(self, sound: int) -> int:
         share, fewest = (self.usual_keep, self.plenty) if self.keep is None else (self.keep, 2)
-        return min(max(math.ceil(round(share * sound, 6)), fewest), sound)
+        return min(max(math.ceil(round(share * sound, 6)), fewest), sound, sound if self.pool else self.fitted)
 
 
 def select_frames(sound: Sequence[int], sharpness: Tensor, settings: SelectionSettings) -> tuple[list[int], list[int]]:

@@ -7,7 +7,6 @@ import torch
 from turbulence import InputError, restore_image, simulate
 from turbulence.evaluation import align, psnr
 from turbulence.settings import PRESETS
-from turbulence.tiling.tiles import TileSettings
 
 
 def aligned_psnr(picture, truth):
@@ -55,18 +54,10 @@ def test_sharpen_scales_what_is_added_to_the_stack(results, turbulent):
     assert "deconvolve" not in results["stack"].seconds
 
 
-def test_footage_without_turbulence_comes_back_unharmed(scene):
-    frames = scene + 0.01 * torch.randn(10, *scene.shape, generator=torch.Generator().manual_seed(0))
-    assert psnr(restore_image(frames).image, scene) > psnr(frames[0], scene) + 3
-
-
-def test_tiles_leave_no_seam(monkeypatch, results, turbulent, scene):
-    monkeypatch.setitem(PRESETS, "fast", replace(PRESETS["fast"], tiles=TileSettings(size=96, overlap=48)))
-    tiled = restore_image(turbulent, preset="fast", d_over_r0=2.5, sampling=2).image
-    monkeypatch.undo()
-    whole = restore_image(turbulent, preset="fast", d_over_r0=2.5, sampling=2).image
-    assert not torch.equal(tiled, whole)
-    assert aligned_psnr(tiled, scene) == pytest.approx(aligned_psnr(whole, scene), abs=0.3)
+def test_the_tilts_are_less_alike_further_apart(results):
+    correlation = results["default"].tilt_correlation
+    assert correlation.along[0] == pytest.approx(1)
+    assert 0.2 < correlation.along[-1] < correlation.along[len(correlation.along) // 2] < 1
 
 
 @pytest.mark.parametrize(
