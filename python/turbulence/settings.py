@@ -44,7 +44,9 @@ class Settings:
 PRESETS = {
     "fast": Settings("fast", deconvolve=True),
     "default": Settings("default", deconvolve=True, joint=JointSettings()),
-    "paper": Settings("paper", tiles=TileSettings(size=320), paper=PaperSettings()),
+    "paper": Settings(
+        "paper", selection=SelectionSettings(pool=False), tiles=TileSettings(size=320), paper=PaperSettings()
+    ),
 }
 
 

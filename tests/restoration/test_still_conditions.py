@@ -79,7 +79,6 @@ FAULTS = {
     "hot in one colour": (lambda frames: hot(frames, 1, 1, 0), "hot or dead pixels"),
     "dead pixels": (lambda frames: hot(frames, 1, 0), "hot or dead pixels"),
     "repeated frames": (lambda frames: cut(frames)[[0, 0, 0, 0, *range(COUNT), 5]], "5 frames as repeated"),
-    "something crossing": (lambda frames: crossed(frames, 24, 10), "the scene was hidden"),
 }
 
 
@@ -101,6 +100,14 @@ def test_ruined_frames_change_nothing(case):
         result = restore(frames)
         assert list(result.left_out) == [0, 11]
         assert score(result, truth) == pytest.approx(expected, abs=0.1)
+
+
+def test_what_passes_is_taken_out(case):
+    """Fewer frames show the scene behind it, so a little is lost for good."""
+    truth, frames, clean = case
+    result = restore(crossed(frames, 24, 10))
+    assert score(result, truth) > clean - 1.2
+    assert "the scene was hidden" in result.remarks[-1]
 
 
 def test_what_lingers_is_shown_once_and_whole(case):

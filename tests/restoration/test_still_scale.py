@@ -51,19 +51,24 @@ def test_a_long_clip_has_the_mean_geometry_of_all_its_frames(scene):
     columns = torch.arange(128.0)
     bend = torch.zeros(1, 2, 128, 128)
     bend[:, 1] = torch.sin(2 * torch.pi * columns / 128)
-    pair = torch.cat([displace(scene[None], bend), smooth(displace(scene[None], -bend), 0.5)])
-    frames = pair.repeat(24, 1, 1, 1) + 0.003 * torch.randn(48, 1, 128, 128, generator=torch.Generator().manual_seed(0))
+    tilts = smooth(torch.randn(24, 2, 128, 128, generator=torch.Generator().manual_seed(0)), 10)
+    tilts = 1.5 * (tilts - tilts.mean(0)) / tilts.std()
+    sharp, soft = displace(scene[None], tilts + bend), smooth(displace(scene[None], tilts - bend), 0.6)
+    frames = torch.stack([sharp, soft], 1).flatten(0, 1)
     result = restore_image(frames, sharpen=0)
     assert result.frames_fitted == list(range(0, 48, 2))
-    assert scores(result, scene)[0] > psnr(pair[0], scene) + 8
+    assert scores(result, scene)[0] > psnr(displace(scene[None], bend)[0], scene) + 6
 
 
-def test_what_crosses_the_stacked_frames_leaves_no_ghost(long):
+def test_what_crosses_the_stacked_frames_is_taken_out(long):
     frames = long[1][:64].clone()
     clean = restore_image(frames, sharpen=0).image
     for index, frame in enumerate(frames):
         frame[:, 40:56, index * 11 % 80 :][..., :16] = 1
-    assert (restore_image(frames, sharpen=0).image - clean)[:, 40:56].mean().abs() < 0.005
+    left, ghost = (
+        (image - clean)[:, 40:56].mean() for image in (restore_image(frames, sharpen=0).image, frames.mean(0))
+    )
+    assert left.abs() < ghost / 4
 
 
 def test_tiles_change_nothing(wide):

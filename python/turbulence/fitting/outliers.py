@@ -76,13 +76,14 @@ def consensus(cells: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
     return scene, usual.minimum(bound).clamp(min=_FAINTEST) * few
 
 
-def outliers(cells: Tensor, seen: Tensor, scene: Tensor, usual: Tensor) -> Tensor:
+def outliers(cells: Tensor, seen: Tensor, scene: Tensor, usual: Tensor, wary: bool = False) -> Tensor:
     """The mask (T, 1, h, w) of what is surely not the scene, with its fringe.
 
-    The air now and then throws an edge far, so what is small must differ by more than a slip of the scene would.
+    The air now and then throws an edge far, so what is small must differ by more than a slip of the scene would,
+    unless we are `wary`: something is known to be about, or the frames can be spared.
     """
     excess = _distance(cells, scene) * seen / usual
-    small = excess > _SURE + _SLIP * _slope(scene, 2) / usual
+    small = excess > _SURE + (0 if wary else _SLIP * _slope(scene, 2) / usual)
     found = small | (smooth(excess.clamp(max=2 * _SURE), _LARGE) > _SURE - 1)
     return _grow(found, excess > _SUSPECT) if found.any() else found
 

@@ -30,7 +30,7 @@ class Pool:
         flow, nodes = register(frames, settings, shifts, trust, stack.image)
         dense = nodes.spread(flow)
         moved, seen = displace(frames, dense), in_view(dense)
-        hidden = outliers(to_cells(moved), to_cells(seen) > 0.9, to_cells(stack.image), stack.usual)
+        hidden = outliers(to_cells(moved), to_cells(seen) > 0.9, to_cells(stack.image), stack.usual, wary=True)
         trust = distrust(trust, hidden)
         if trust is not None:
             seen *= stacking_weight(trust, frames.shape[-2:])

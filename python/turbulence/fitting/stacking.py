@@ -117,8 +117,9 @@ def _find_outliers(registered: Tensor, seen: Tensor, trust: Tensor | None) -> tu
     """The mask of those that are not yet known, and a frame's usual distance from the scene."""
     cells, clear = to_cells(registered), to_cells(seen) * (1 if trust is None else trust) > 0.9
     scene, usual = consensus(cells, clear)
-    hidden = outliers(cells, clear & (clear.sum(0) >= FEWEST), scene, usual)
-    if trust is not None and (known := trust < GUIDING / 2).any():
+    known = torch.zeros_like(clear) if trust is None else trust < GUIDING / 2
+    hidden = outliers(cells, clear & (clear.sum(0) >= FEWEST), scene, usual, wary=bool(known.any()))
+    if known.any():
         hidden |= leftovers(registered, weighted_mean([(registered, _trusted(seen, trust) + 1e-5)]), clear, known)
     return hidden, usual
 

@@ -19,9 +19,10 @@ _RESTING = 4.0  # pixels from one frame to the next
 
 
 def _stands_out(values: Tensor, sound: Tensor, ratio: Tensor | float) -> Tensor:
-    """Which values are over `ratio` times the median of the sound ones, and far outside their scatter."""
+    """Which values are over `ratio` times the median of the sound ones, and far outside their scatter, if few are."""
     excess = (values / values[sound].median()).log()
-    return (values > ratio * values[sound].median()) & (excess > 6 * excess[sound].abs().median())
+    found = (values > ratio * values[sound].median()) & (excess > 6 * excess[sound].abs().median())
+    return found & (found[sound].sum() <= sound.sum() / 3)
 
 
 def _nearly_repeated(glances: Glances, comparison: Comparison, sound: Tensor) -> Tensor:
