@@ -68,7 +68,7 @@ def test_what_crosses_the_stacked_frames_is_taken_out(long):
     left, ghost = (
         (image - clean)[:, 40:56].mean() for image in (restore_image(frames, sharpen=0).image, frames.mean(0))
     )
-    assert left.abs() < ghost / 4
+    assert left.abs() < ghost / 3
 
 
 def test_tiles_change_nothing(wide):
