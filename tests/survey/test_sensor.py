@@ -21,7 +21,7 @@ def noise(*shape):
 def test_hot_and_dead_pixels_are_mended(turbulent, shape):
     dim = turbulent * 0.3 + 0.35
     marks = torch.zeros(128, 128)
-    for y, x in torch.cartesian_prod(*[torch.arange(3, 125, 39)] * 2).tolist():
+    for y, x in torch.cartesian_prod(*[torch.arange(0, 125, 41)] * 2).tolist():
         marks[y + 1 : y + 1 + shape.shape[0], x + 1 : x + 1 + shape.shape[1]] = shape
     found = sensor(dim + 0.7 * marks)
     assert (found.clean(dim[0] + 0.7 * marks) - dim[0]).abs().max() < 0.05

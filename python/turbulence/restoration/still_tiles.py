@@ -171,7 +171,7 @@ class TiledStill:
         return pools
 
     def _restore(self, tile: Tile, stack: StillStack, pool: Pool | None, blur: Calibration, share: float) -> Tensor:
-        blend = pool and Blend(stack, pool, blur.mtf)
+        blend = Blend(stack, pool, blur.mtf) if pool else None
         plain = blend.image if blend else stack.image
         sharp = self._as_published(tile) if self.settings.paper else self._sharpen(tile, stack, blend, blur)
         image = plain if sharp is None else plain.lerp(sharp, share * float(self.settings.sharpen))

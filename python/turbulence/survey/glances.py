@@ -20,8 +20,9 @@ _THUMBNAIL = 64  # its shorter side, or up to twice that
 _LARGEST_CELL = 12  # pixels
 
 
-def _rms_step(picture: Tensor) -> float:
-    return sum(float(picture.diff(dim=axis).norm()) ** 2 for axis in (-2, -1)) ** 0.5 / picture.numel() ** 0.5
+def _rms_step(picture: Tensor, lag: int) -> float:
+    steps = picture[:, lag:] - picture[:, :-lag], picture[:, :, lag:] - picture[:, :, :-lag]
+    return sum(float(step.square_().mean()) for step in steps) ** 0.5
 
 
 def _pool(picture: Tensor, cell: int) -> Tensor:
@@ -41,8 +42,8 @@ class Glances:
     low: Tensor
     high: Tensor
     intact: Tensor  # whether it could be read; one that could not counts as black
-    sharpness: Tensor  # the rms step between blocks of 2 x 2 pixels, over that between blocks of 8 x 8
-    grain: Tensor  # the same for the curvature at single pixels
+    sharpness: Tensor  # the rms step between blocks of 2 x 2 pixels, over that across 8 pixels
+    grain: Tensor  # the rms curvature at single pixels, over the rms step between blocks of 8 x 8
     change: Tensor  # the mean difference from the frame before
     repeats: Tensor  # whether an earlier frame is the very same
     digest: str  # of all the frames' values
@@ -63,12 +64,12 @@ class Glances:
 
             grey = frame.sum(0, keepdim=True).sub_(len(frame) * low).div_(high - low or 1)
             blocks = _pool(grey, 2)
-            coarse = _rms_step(_pool(blocks, 4)) + 1e-9
+            coarse = _rms_step(_pool(blocks, 4), 1) + 1e-9
             lines = grey[0, :: len(grey[0]) // 32 | 1]
             grain = float(lines.diff(n=2).square().mean().sqrt())
             pixels = frame.flatten()[:: frame.numel() // 4000 | 1].clone()
             change = float((pixels - before).abs().mean())
-            sharpness = _rms_step(blocks) / coarse
+            sharpness = _rms_step(blocks, 1) / (_rms_step(blocks, 4) + 1e-9)
             numbers.append((low, high, found is not None, sharpness, grain / coarse, change, own in earlier))
             earlier.add(own)
             before = pixels

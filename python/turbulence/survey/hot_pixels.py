@@ -46,6 +46,7 @@ def _find(mean: Tensor, swing: Tensor) -> Tensor:
         return places
     square, height = _around(places, mean.shape), excess[tuple(places.T)]
     values, sign, alike = mean[square], height.sign()[:, None], excess[square] / height[:, None] > 0.5
+    alike &= (square[1] == places[:, 1:2] + _Y) & (square[2] == places[:, 2:] + _X)  # not its own mirror image
     middle, far = ((sign * values)[:, ring == _RING].median(1).values for ring in (2, 3))
     raised, height, small = sign * values - middle[:, None], height.abs(), alike.sum(1) <= _CLUSTER + 1
 
