@@ -77,7 +77,7 @@ def evaluate(
         for name, place in places.items()
     }
     figures = {} if plots is None else _figure_paths(Path(plots), cases)
-    outputs = [*(Path(file) for file in (csv_file, json_file) if file not in (None, STDOUT)), *figures]  # type: ignore[arg-type]
+    outputs = [*(Path(file) for file in (csv_file, json_file) if file not in (None, STDOUT)), *figures]
     media.check_outputs(outputs, [path for case in cases.values() for path in case.paths], overwrite)
 
     with show_progress() if sys.stdout.isatty() else nullcontext() as progress:

@@ -37,7 +37,7 @@ def positions(flow: np.ndarray) -> np.ndarray:
 
 
 def resample(picture: np.ndarray, places: np.ndarray, kernel: int = cv2.INTER_CUBIC) -> np.ndarray:
-    return cv2.remap(picture, places, None, kernel, borderMode=cv2.BORDER_REFLECT_101).reshape(picture.shape)  # type: ignore[call-overload]
+    return cv2.remap(picture, places, None, kernel, borderMode=cv2.BORDER_REFLECT_101).reshape(picture.shape)
 
 
 def find_alignment(greys: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.ndarray:

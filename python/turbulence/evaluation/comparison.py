@@ -1,7 +1,7 @@
 """Several methods over several clips."""
 
-import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -25,7 +25,7 @@ def compare(
     border: int = 8,
     match: bool = False,
     lpips: bool = False,
-    weights: str | os.PathLike[str] | None = None,
+    weights: str | Path | None = None,
     device: str | torch.device | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
@@ -58,7 +58,7 @@ def compare(
     return Comparison(scores)
 
 
-def _load_lpips(weights: str | os.PathLike[str] | None, device: torch.device) -> Perceptual:
+def _load_lpips(weights: str | Path | None, device: torch.device) -> Perceptual:
     network = priors.load_lpips(weights, device)
     return lambda a, b: network(a.to(device), b.to(device))
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -106,8 +106,7 @@ class Footage:
         region = self.columns.start, self.rows.start, len(self.columns), len(self.rows)
         if not self.forgiving:
             return map(as_frame, self.pictures.select(frames, region))
-        held = accumulate(self.pictures.salvage(frames, region), lambda last, new: last if new is None else new)
-        return (as_frame(self.pictures.first(slice(None), region) if one is None else one) for one in held)
+        return map(as_frame, _salvaged(self.pictures, frames, region))
 
     def _from_arrays(self, pictures: Iterable[Pictures]) -> Iterator[np.ndarray]:
         shape = None
@@ -123,6 +122,13 @@ class Footage:
 
     def first(self) -> np.ndarray:
         return next(iter(self[:1]))
+
+
+def _salvaged(clip: media.Clip, frames: slice, region: Region) -> Iterator[np.ndarray]:
+    held = None
+    for frame in clip.salvage(frames, region):
+        held = held if frame is None else frame
+        yield clip.first(slice(None), region) if held is None else held
 
 
 def _is_one_picture(source: object) -> bool:

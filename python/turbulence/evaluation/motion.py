@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain, pairwise
 
 import cv2
@@ -63,18 +64,19 @@ def without_shimmer(raw: Iterable[Motion]) -> Iterator[Motion]:
     for newest in chain(raw, [None] * _REACH):
         near.append(newest)
         if len(near) == near.maxlen and (motion := near[_REACH]):
-            steady = np.mean([one.flow for one in near if one and (one is motion or one.visible.mean() > _CUT)], 0)
+            flows = [one.flow for one in near if one and (one is motion or one.visible.mean() > _CUT)]
+            steady = reduce(np.add, flows) / len(flows)
             yield replace(motion, flow=steady + _jolt(motion.flow - steady))
 
 
 def _jolt(flow: np.ndarray) -> np.ndarray | int:
     """The flow's affine part, if that is nearly all of it."""
-    y, x = np.indices(flow.shape[:2], np.float32)
-    basis = np.dstack([np.ones_like(x), x, y])
-    few, target = basis[::8, ::8].reshape(-1, 3), flow[::8, ::8].reshape(-1, 2)
+    y, x = (axis[..., None] for axis in np.indices(flow.shape[:2], np.float32, sparse=True))
+    few = np.dstack(np.broadcast_arrays(np.float32(1), x[:, ::8], y[::8])).reshape(-1, 3)
+    target = flow[::8, ::8].reshape(-1, 2)
     weights = np.linalg.lstsq(few, target)[0]
     rigid, rest = (np.median(_squared_length(part)) for part in (few @ weights, target - few @ weights))
-    return basis @ weights if rigid > _JOLT**2 * rest else 0
+    return weights[0] + x * weights[1] + y * weights[2] if rigid > _JOLT**2 * rest else 0
 
 
 def flow_variation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -97,8 +99,8 @@ def klt_tracks(frames: Sequence[np.ndarray], points: np.ndarray) -> np.ndarray:
         if not len(alive):
             break
         start = paths[index, alive]
-        there, found, _ = cv2.calcOpticalFlowPyrLK(first, second, start, None)  # type: ignore[call-overload]
-        back, _, _ = cv2.calcOpticalFlowPyrLK(second, first, there, None)  # type: ignore[call-overload]
+        there, found, _ = cv2.calcOpticalFlowPyrLK(first, second, start, None)
+        back, _, _ = cv2.calcOpticalFlowPyrLK(second, first, there, None)
         kept = found.ravel().astype(bool) & (_squared_length(back - start) < 1)
         paths[index + 1, alive[kept]] = there[kept]
     return paths
