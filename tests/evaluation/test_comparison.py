@@ -8,7 +8,7 @@ import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from turbulence import InputError, evaluate, priors
-from turbulence.evaluation import Case, compare
+from turbulence.evaluation import Case, compare, scoring
 
 
 @pytest.mark.parametrize("border", [0, 8])
@@ -105,12 +105,14 @@ def test_refusals(pan, change, options, message):
 
 
 @pytest.mark.parametrize("reference", ["truth", "input"])
-def test_memory_does_not_grow_with_length(pan, reference):
+def test_memory_does_not_grow_with_length(pan, reference, monkeypatch):
+    monkeypatch.setattr(scoring, "_ALIGNMENT_FRAMES", (8, 8))
+
     def peak(count):
         frames = [pan[0, :40, :40]] * count
         tracemalloc.start()
         evaluate(frames, **{reference: frames})
         return (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
 
-    short = peak(32)
-    assert peak(64) < 1.2 * short
+    short = peak(16)
+    assert peak(48) < 1.2 * short

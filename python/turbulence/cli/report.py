@@ -10,12 +10,12 @@ from turbulence.media.clip import Region
 
 if TYPE_CHECKING:
     from turbulence.evaluation.footage import Source
-    from turbulence.restoration import Restoration
+    from turbulence.restoration import Restoration, VideoRestoration
 
 
 def write_report(
     path: Path,
-    result: "Restoration",
+    result: "Restoration | VideoRestoration",
     before: "Source",
     after: "Source",
     title: str,

@@ -16,6 +16,7 @@ _WINDOW = 4.0
 _SMOOTHNESS = 1.5
 _LONGEST_STEP = 0.5
 _DAMPING = 2e-5  # a squared slope; flatter places follow their neighbours
+_WHITE = np.float32(65535)
 
 
 def gaussian(picture: np.ndarray, sigma: float) -> np.ndarray:
@@ -40,26 +41,26 @@ def resample(picture: np.ndarray, places: np.ndarray, kernel: int = cv2.INTER_CU
     return cv2.remap(picture, places, None, kernel, borderMode=cv2.BORDER_REFLECT_101).reshape(picture.shape)
 
 
-def find_alignment(greys: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.ndarray:
+def find_alignment(pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """The positions that lay every (H, W) frame on its truth at once: Lucas-Kanade, coarse to fine."""
-    flow = np.zeros((*truths[0].shape, 2), np.float32)
-    for scale in _SCALES:
-        soft, targets = ([gaussian(frame, scale) for frame in frames] for frames in (greys, truths))
-        for _ in range(_STEPS_A_SCALE):
-            places = positions(flow)
-            flow = gaussian(flow + _step((resample(frame, places) for frame in soft), targets), _SMOOTHNESS)
+    held = [(np.array(pair).clip(0, 1) * _WHITE).round().astype(np.uint16) for pair in pairs]  # at half the memory
+    flow = np.zeros((*held[0].shape[1:], 2), np.float32)
+    for scale in np.repeat(_SCALES, _STEPS_A_SCALE):
+        flow = gaussian(flow + _step(held, scale, positions(flow)), _SMOOTHNESS)
     return positions(flow)
 
 
-def _step(frames: Iterable[np.ndarray], targets: Sequence[np.ndarray]) -> np.ndarray:
+def _step(pairs: Sequence[np.ndarray], scale: float, places: np.ndarray) -> np.ndarray:
     """The least-squares shift in each window."""
-    sums = np.zeros((5, *targets[0].shape), np.float32)
-    for frame, target in zip(frames, targets, strict=True):
+    sums = np.zeros((5, *places.shape[:2]), np.float32)
+    for pair in pairs:
+        frame, target = (gaussian(one / _WHITE, scale) for one in pair)
+        frame = resample(frame, places)
         x, y = central_slopes(cv2.addWeighted(frame, 0.5, target, 0.5, 0))
         miss = target - frame
         for total, factors in zip(sums, [(x, x), (y, y), (x, y), (x, miss), (y, miss)], strict=True):
             cv2.accumulateProduct(*factors, total)
-    xx, yy, xy, pull_x, pull_y = (gaussian(total, _WINDOW) / len(targets) for total in sums)
+    xx, yy, xy, pull_x, pull_y = (gaussian(total, _WINDOW) / len(pairs) for total in sums)
     xx, yy = xx + _DAMPING, yy + _DAMPING
     determinant = xx * yy - xy * xy
     step = cv2.merge([(yy * pull_x - xy * pull_y) / determinant, (xx * pull_y - xy * pull_x) / determinant])

@@ -49,7 +49,7 @@ def align(picture: Pictures, truth: Pictures) -> Pictures:
     The mean of a few frames' tilts is itself a warp, which no method can see and no viewer minds.
     """
     a, b = map(as_frame, _pair(picture, truth))
-    laid = lay(a, find_alignment([grey(a)], [grey(b)]))
+    laid = lay(a, find_alignment([(grey(a), grey(b))]))
     return Kind.of(picture).export(torch.from_numpy(laid).permute(2, 0, 1))
 
 

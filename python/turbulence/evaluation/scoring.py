@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain, repeat
 
 import numpy as np
@@ -20,8 +21,8 @@ Perceptual = Callable[[Tensor, Tensor], Tensor]
 
 _EXACT = 1e-10  # the least squared error, so that one exact frame counts as 100 dB and not as infinity
 _COARSE = 4.0  # pixels: the scale at which footage shows its scene more than its turbulence
-_ALIGNMENT_FRAMES = 32
-_ALIGNMENT_PIXELS = 2**24  # of all those frames together
+_ALIGNMENT_FRAMES = 32, 128  # a warp found from only 8 of 24 frames scores up to 0.9 dB too low
+_ALIGNMENT_PIXELS = 2**26  # of all those frames together
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ def _decibels(errors: np.ndarray, detailed: np.ndarray) -> float:
     return float(-10 * np.log10((errors[detailed] if detailed.any() else errors).clip(_EXACT)).mean())
 
 
+def _mean(footage: Footage) -> np.ndarray:
+    return reduce(np.add, map(grey, footage)).clip(0, len(footage)) / len(footage)
+
+
 class _Tally:
     """One method's running scores."""
 
@@ -62,18 +67,18 @@ class _Tally:
         self._values: dict[str, list[float]] = defaultdict(list)
         self._row_errors, self._detailed_rows = np.zeros(height - 2 * border), np.zeros(height - 2 * border, bool)
         if truth:
-            count = min(max(_ALIGNMENT_PIXELS // (height * width), 2), _ALIGNMENT_FRAMES)
-            greys, truths = ([grey(frame.clip(0, 1)) for frame in one.spread(count)] for one in (footage, truth))
+            count = int(np.clip(_ALIGNMENT_PIXELS // (height * width), *_ALIGNMENT_FRAMES))
+            frames, truths = footage.spread(count), truth.spread(count)
             if match:
-                self._match = Match.fit(np.mean(greys, 0), np.mean(truths, 0), self._inner, footage.name)
-                greys = list(map(self._match, greys))
-            self._places = find_alignment(greys, truths)
+                self._match = Match.fit(_mean(frames), _mean(truths), self._inner, footage.name)
+            self._places = find_alignment(zip(map(grey, map(self._prepare, frames)), map(grey, truths), strict=True))
+
+    def _prepare(self, frame: np.ndarray) -> np.ndarray:
+        return self._match(frame.clip(0, 1)) if self._match else frame.clip(0, 1)
 
     def add(self, frame: np.ndarray, truth: np.ndarray | None, motion: Motion | None) -> None:
         """`motion` leads from the frame before to this one."""
-        frame = frame.clip(0, 1)
-        if self._match:
-            frame = self._match(frame)
+        frame = self._prepare(frame)
         self._values["sharpness"].append(sharpness(frame[self._inner]))
         if motion and (error := motion.warp_error(self._previous, frame, self._inner)) is not None:
             self._values["e_warp"].append(error)
