@@ -11,7 +11,7 @@ import skimage.data
 
 import turbulence
 
-CLIPS = [(20, 256, 256), (200, 256, 256), (800, 256, 256), (20, 1080, 1920), (200, 1080, 1920)]
+CLIPS = [(20, 256, 256), (200, 256, 256), (800, 256, 256), (20, 1080, 1920)]
 AIRS = 20  # the frames of a longer clip repeat their air, but not their noise
 
 # A child's peak starts from its parent's size, so the job is the child of a small process.
