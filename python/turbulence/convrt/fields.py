@@ -107,6 +107,7 @@ class VideoField(nn.Module):
         self._level = frames.mean((0, 2, 3))[:, None, None]
         self.contrast = (frames - self._level).square().mean().sqrt() + 1e-4
         frames = (frames - self._level) / self.contrast
+        self._motion: Tensor | None
         start, self._motion = (frames.mean(0), None) if motion is None else _canonical_mean(frames, motion)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)

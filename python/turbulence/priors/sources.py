@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import torch
 
 from turbulence.errors import InputError
 
-Folder = str | Path | None
+Folder = str | PathLike[str] | None
 
 _INSTALL = "Install the `priors` extra: pip install '.[priors]' in the checkout"
 _REAL_ESRGAN = "RealESRGAN_x4plus.pth from https://github.com/xinntao/Real-ESRGAN/releases"
@@ -41,7 +42,7 @@ SOURCES = {
 """By the name of the prior's switch, which is also that of its subfolder."""
 
 
-def _subfolder(name: str, folder: str | Path) -> Path:
+def _subfolder(name: str, folder: str | PathLike[str]) -> Path:
     return Path(folder).expanduser() / name
 
 
