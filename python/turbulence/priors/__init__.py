@@ -1,7 +1,6 @@
 """Pretrained networks that judge or enhance pictures. Their libraries are imported on first use."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 
@@ -10,7 +9,7 @@ from turbulence.priors.depth import Depth, load_depth
 from turbulence.priors.enhancer import Enhancer, load_enhancer
 from turbulence.priors.frozen import fastest_dtype
 from turbulence.priors.perceptual import Lpips, load_lpips
-from turbulence.priors.sources import SOURCES, check_available
+from turbulence.priors.sources import SOURCES, Folder, check_available
 
 __all__ = ["PriorSettings", "Priors", "PromptPair", "load_clip", "load_lpips", "load_priors"]
 
@@ -21,7 +20,7 @@ class PriorSettings:
     clip: bool = True
     depth: bool = True
     enhancer: bool = True
-    weights: str | Path | None = None
+    weights: Folder = None
     """A folder with a subfolder for each prior; nothing is then downloaded. With none, they come from Hugging Face."""
     positive: str = "a clean and sharp natural image"
     negative: str = "a degraded image with noise and turbulence distortion"
