@@ -28,8 +28,8 @@ Item = TypeVar("Item")
 
 _SAMPLED_WINDOWS, _SAMPLED_TILES = 3, 6  # at most, for a shot's blur
 # Seconds on two CPU cores: for a million pixels, and for what a step of ConVRT's fit adds whatever the size.
-_READ, _CALIBRATE, _JOIN, _FIT_STEP, _ENHANCE = 0.02, 0.5, 0.15, 0.6, 150.0
-_LPIPS, _CLIP = 0.3, 0.25
+_READ, _CALIBRATE, _JOIN, _FIT_STEP, _ENHANCE = 0.02, 0.5, 0.15, 0.4, 150.0
+_LPIPS, _CLIP = 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,9 @@ def _piece_costs(settings: Settings, count: int, tile: Tile) -> dict[str, float]
     costs = {name: cost * count * _pixels(tile) for name, cost in window_costs(settings).items()}
     if fields := settings.fields:
         on = fields.priors
-        step = (_FIT_STEP + _ENHANCE * on.enhancer) * _pixels(tile) + _LPIPS * on.lpips + _CLIP * on.clip
-        costs["fit"] = costs.get("fit", 0) + fields.steps * step
+        step = _FIT_STEP * _pixels(tile) + _LPIPS * on.lpips + _CLIP * on.clip
+        enhanced = on.enhancer * (fields.steps * fields.crop**2 / 1e6 + count * _pixels(tile))
+        costs["fit"] = costs.get("fit", 0) + fields.steps * step + _ENHANCE * enhanced
     return costs
 
 
