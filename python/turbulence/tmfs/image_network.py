@@ -33,4 +33,4 @@ class ImageNetwork(nn.Module):
 
     def error_at(self, pixels: Tensor, image: Tensor) -> Tensor:
         """The mean squared difference from `image` at those flat pixel indices."""
-        return (self.layers(self.encoding[pixels]) - image.flatten(1).T[pixels]).square().mean()
+        return (self.layers(self.encoding.index_select(0, pixels)) - image.flatten(1).T[pixels]).square().mean()

@@ -1,18 +1,24 @@
 """TMFS as published. The paper fixes the structure and the lucky threshold; the other values are ours."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from turbulence.fitting.filters import Nodes
 from turbulence.optics.model import Blur, psf_support, tilt_then_blur
 from turbulence.optics.p2s import trained_p2s
 from turbulence.optics.parameters import Optics
+from turbulence.optics.resampling import displace
 from turbulence.optics.zernike import BLUR_MODES, noll_factor
 from turbulence.progress import Advance
+from turbulence.tmfs.free_fields import FreeBlurs, FreeTilts
 from turbulence.tmfs.image_network import ImageNetwork
 from turbulence.tmfs.losses import canny_edges, gradient_loss, lucky_loss, reconstruction_loss, steepness
 from turbulence.tmfs.shared_fields import BlurFields, SharedCorrelation, TiltFields
+from turbulence.tmfs.sparse_deblurring import SparseSettings, deblur
 
 _WARM_UP_PIXELS = 2048
 _WARM_UP_SHARE = 0.04  # of the time
@@ -29,6 +35,8 @@ class PaperSettings:
     """The positional encoding's highest frequency, in cycles per pixel."""
     optics: Optics = Optics(d_over_r0=2, sampling=2)  # noqa: RUF009 (frozen)
     """D/r0 is where c1 and c2 start. The sampling is that of the PSF basis, which stays fixed."""
+    correlation: Literal["shared", "per-frame", "none"] = "shared"
+    """Whether the frames share c1 and c2, each has its own, or the fields are fitted with no curves at all."""
     tilt_step: int = 4
     blur_spacing: int = 16
     tilt_length: float = 16.0
@@ -45,11 +53,24 @@ class PaperSettings:
     tilt_rate: float = 0.015
     blur_rate: float = 0.025
     correlation_rate: float = 5e-3
+    sparse: SparseSettings | None = None
+    """With these there is no blur module, and L0-sparse deblurring follows the fit."""
+
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "own-curves": {"correlation": "per-frame"},
+    "free-fields": {"correlation": "none"},
+    "no-mask": {"mask_threshold": 0},
+    "no-lucky": {"lucky_weight": 0},
+    "no-gradient": {"gradient_weight": 0},
+    "T+L0": {"sparse": SparseSettings()},
+}
+"""What each changes in `PaperSettings`."""
 
 
 def _start_from_mean(image: ImageNetwork, frames: Tensor, steps: int, generator: torch.Generator) -> None:
     mean = frames.mean(0)
-    optimizer = torch.optim.Adam(image.parameters(), 5e-3)
+    optimizer = torch.optim.Adam(image.parameters(), 5e-3, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for _ in range(steps):
         pixels = torch.randint(mean[0].numel(), (_WARM_UP_PIXELS,), generator=generator)
@@ -59,19 +80,45 @@ def _start_from_mean(image: ImageNetwork, frames: Tensor, steps: int, generator:
         schedule.step()
 
 
-def _unknowns(frames: Tensor, settings: PaperSettings, seed: int) -> tuple[ImageNetwork, TiltFields, BlurFields]:
-    count, size, spacing = len(frames), frames.shape[-2:], settings.blur_spacing
-    optics = settings.optics
+def _fields(count: int, size: torch.Size, settings: PaperSettings) -> tuple[nn.Module, nn.Module]:
+    step, spacing, mask = settings.tilt_step, settings.blur_spacing, settings.mask_threshold
+    rms, phase = max(settings.optics.tilt_rms, 0.1), max(settings.optics.phase_scale, 0.1)
+    mixing = noll_factor(BLUR_MODES)
+    if settings.correlation == "none":
+        fine, coarse = (Nodes(size, pixels, mixing.device) for pixels in (step, spacing))
+        return FreeTilts(count, fine, rms), FreeBlurs(count, coarse, phase * mixing)
+    sets = {"shared": 1, "per-frame": count}[settings.correlation]
+    of_tilt = SharedCorrelation(sets, size, step, rms**2, settings.tilt_length)
+    of_blur = SharedCorrelation(sets * len(BLUR_MODES), size, spacing, phase**2, settings.blur_length)
+    return TiltFields(of_tilt, count, size, mask), BlurFields(of_blur, count, size, mask, spacing, mixing)
+
+
+def _unknowns(frames: Tensor, settings: PaperSettings, seed: int) -> tuple[ImageNetwork, nn.Module, nn.Module]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         image = ImageNetwork(frames.shape[1:], settings.width, settings.waves, settings.finest)
-        shared = SharedCorrelation(1, size, settings.tilt_step, max(optics.tilt_rms, 0.1) ** 2, settings.tilt_length)
-        tilts = TiltFields(shared, count, size, settings.mask_threshold)
-        shared = SharedCorrelation(
-            len(BLUR_MODES), size, spacing, max(optics.phase_scale, 0.1) ** 2, settings.blur_length
-        )
-        blurs = BlurFields(shared, count, size, settings.mask_threshold, spacing, noll_factor(BLUR_MODES))
+        tilts, blurs = _fields(len(frames), frames.shape[-2:], settings)
     return image.to(frames.device), tilts.to(frames.device), blurs.to(frames.device)
+
+
+def _objective(frames: Tensor, settings: PaperSettings) -> Callable[[Tensor, Tensor, Tensor], Tensor]:
+    """Equation 14, as a function of the image (1, C, H, W), the tilts and the Zernike coefficients."""
+    p2s = trained_p2s(frames.device)
+    support = psf_support(settings.optics)
+    basis = p2s.basis_for(replace(settings.optics, d_over_r0=0), support)  # the 19 modes, and no blur from the rest
+    edges, observed_steepness = canny_edges(frames, settings.canny_thresholds), steepness(frames)
+
+    def loss(sharp: Tensor, tilt: Tensor, zernike: Tensor) -> Tensor:
+        if settings.sparse:  # both other losses speak of the blur module
+            return reconstruction_loss(displace(sharp, tilt), frames, settings.worst_frame_weight)
+        blur = Blur(p2s(zernike), basis, settings.blur_spacing)
+        total = reconstruction_loss(tilt_then_blur(sharp, tilt, blur), frames, settings.worst_frame_weight)
+        if settings.gradient_weight:
+            with_blur_frozen = tilt_then_blur(sharp, tilt, replace(blur, weights=blur.weights.detach()))
+            total = total + settings.gradient_weight * gradient_loss(with_blur_frozen, observed_steepness, edges)
+        return total + settings.lucky_weight * lucky_loss(p2s.strehl(blur.weights), settings.lucky_threshold)
+
+    return loss
 
 
 @torch.enable_grad()
@@ -81,18 +128,17 @@ def fit_as_published(frames: Tensor, settings: PaperSettings, seed: int, advance
     _start_from_mean(image, frames, settings.warm_up_steps, torch.Generator().manual_seed(seed))
     advance(_WARM_UP_SHARE)
 
-    p2s = trained_p2s(frames.device)
-    support = psf_support(settings.optics)
-    basis = p2s.basis_for(replace(settings.optics, d_over_r0=0), support)  # the 19 modes, and no blur from the rest
-    edges, observed_steepness = canny_edges(frames, settings.canny_thresholds), steepness(frames)
+    loss = _objective(frames, settings)
+    curves = [each for fields in (tilts, blurs) for each in fields.parameters() if each is not fields.noise]
     optimizer = torch.optim.Adam(
         [
             {"params": image.parameters(), "lr": settings.image_rate},
             {"params": [tilts.noise], "lr": settings.tilt_rate},
             {"params": [blurs.noise], "lr": settings.blur_rate},
-            {"params": [tilts.correlation.log_drops, blurs.correlation.log_drops], "lr": settings.correlation_rate},
+            {"params": curves, "lr": settings.correlation_rate},
         ],
         eps=1e-12,
+        fused=True,
     )
     # Adam's first steps are all of full size, which would wipe out the image's start.
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -100,18 +146,9 @@ def fit_as_published(frames: Tensor, settings: PaperSettings, seed: int, advance
     )
 
     for _ in range(settings.steps):
-        sharp, tilt = image()[None], tilts()
-        blur = Blur(p2s(blurs()), basis, settings.blur_spacing)
-        predicted = tilt_then_blur(sharp, tilt, blur)
-        with_blur_frozen = tilt_then_blur(sharp, tilt, replace(blur, weights=blur.weights.detach()))
-        loss = (
-            reconstruction_loss(predicted, frames, settings.worst_frame_weight)
-            + settings.gradient_weight * gradient_loss(with_blur_frozen, observed_steepness, edges)
-            + settings.lucky_weight * lucky_loss(p2s.strehl(blur.weights), settings.lucky_threshold)
-        )
         optimizer.zero_grad()
-        loss.backward()
+        loss(image()[None], tilts(), blurs()).backward()
         optimizer.step()
         schedule.step()
         advance((1 - _WARM_UP_SHARE) / settings.steps)
-    return image().detach()
+    return deblur(image().detach(), settings.sparse) if settings.sparse else image().detach()

@@ -44,6 +44,14 @@ class SharedCorrelation(nn.Module):
         kept = power > threshold**2 * power.amax((1, 2), keepdim=True)
         return torch.where(kept, power, 1).sqrt() * kept
 
+    def sample(
+        self, amplitudes: Tensor, noise: Tensor, size: tuple[int, int], spacing: int = 1, mixing: Tensor | None = None
+    ) -> Tensor:
+        """Fields from `noise` (T, M, ...), given M amplitudes for all the frames or M for each in turn."""
+        if len(amplitudes) > noise.shape[1]:
+            amplitudes, noise = torch.ones_like(noise[0]), amplitudes.view_as(noise) * noise
+        return psd_sample(amplitudes, noise, self.fy, self.fx, size, spacing, mixing)
+
 
 class TiltFields(nn.Module):
     """Both axes of every frame's tilt, from one pair of curves, which swap roles for the y axis."""
@@ -57,8 +65,8 @@ class TiltFields(nn.Module):
         """(T, 2, H, W) in pixels."""
         shared = self.correlation
         curves = shared.curves()
-        amplitudes = shared.amplitudes(torch.cat([curves, curves.flip(1)]), self.threshold)
-        return psd_sample(amplitudes, self.noise, shared.fy, shared.fx, self.size)
+        amplitudes = shared.amplitudes(torch.stack([curves, curves.flip(1)], 1).flatten(0, 1), self.threshold)
+        return shared.sample(amplitudes, self.noise, self.size)
 
 
 class BlurFields(nn.Module):
@@ -86,4 +94,4 @@ class BlurFields(nn.Module):
         """(T, modes, h, w) in radians."""
         shared = self.correlation
         amplitudes = shared.amplitudes(shared.curves(), self.threshold)
-        return psd_sample(amplitudes, self.noise, shared.fy, shared.fx, self.nodes, self.spacing, self.mixing)
+        return shared.sample(amplitudes, self.noise, self.nodes, self.spacing, self.mixing)
