@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
-from unittest.mock import patch
 
 import numpy as np
 from reproduction import Json, Only, Seed, Size, check_rows, entries, restore_all, run, say_means, square, write_json
@@ -28,8 +27,7 @@ def restore(row: str, published: PaperSettings, seed: int, device: str | None, f
     if row in ("fast", "default"):
         return restore_image(frames, preset=row, device=device).image
     settings = replace(PRESETS["paper"], paper=replace(published, **ABLATIONS.get(row, {})))
-    with patch.dict(PRESETS, paper=settings):
-        return restore_image(frames, preset="paper", seed=seed + (row == RESEEDED), device=device).image
+    return restore_image(frames, preset=settings, seed=seed + (row == RESEEDED), device=device).image
 
 
 def main(

@@ -51,18 +51,24 @@ PRESETS = {
 
 
 def choose_settings(
-    preset: str, sharpen: float, d_over_r0: float | None, sampling: float | None, seed: int, tile: int | None = None
+    preset: str | Settings,
+    sharpen: float,
+    d_over_r0: float | None,
+    sampling: float | None,
+    seed: int,
+    tile: int | None = None,
 ) -> Settings:
     """A preset with the caller's options, once they are checked."""
-    if preset not in PRESETS:
+    base = preset if isinstance(preset, Settings) else PRESETS.get(preset)
+    if base is None:
         raise InputError(f"preset must be one of {', '.join(PRESETS)}, got {preset!r}")
     require_within("sharpen", sharpen, 0, MAX_SHARPEN)
     require_within("seed", seed, 0, 2**63)
     require_within("D/r0", d_over_r0 or 0, 0, MAX_D_OVER_R0)
     given = {name: value for name, value in (("d_over_r0", d_over_r0), ("sampling", sampling)) if value is not None}
-    start = replace(PaperSettings().optics, **given)  # `Optics` checks the ranges
+    start = replace((base.paper or PaperSettings()).optics, **given)  # `Optics` checks the ranges
 
-    settings = replace(PRESETS[preset], sharpen=sharpen, d_over_r0=d_over_r0, sampling=sampling, seed=seed)
+    settings = replace(base, sharpen=sharpen, d_over_r0=d_over_r0, sampling=sampling, seed=seed)
     if tile is not None:
         require_within("tile", tile, 2 * settings.tiles.overlap, MAX_SIDE)
         settings = replace(settings, tiles=replace(settings.tiles, size=int(tile)))

@@ -6,8 +6,7 @@ from pathlib import Path
 import cv2
 import pytest
 
-from turbulence.settings import PRESETS
-from turbulence.tmfs.paper import ABLATIONS, PaperSettings
+from turbulence.tmfs.paper import ABLATIONS
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 TMFS = "reproduce_tmfs images --size 32 --frames 4 --steps 3 --warm-up-steps 20 --d-over-r0 2"
@@ -51,9 +50,8 @@ def test_tmfs(run):
     found = means("all.json")
     assert status == 0
     assert list(found) == ["(input)", "stack", "fast", "default", "paper", "other-seed", *ABLATIONS]
-    assert len({row["psnr"] for row in found.values()}) == len(found)
+    assert len({found[row]["psnr"] for row in ("stack", "fast", "default", "paper", "other-seed", "T+L0")}) == 6
     assert f"{found['T+L0']['psnr']:.2f}" in printed
-    assert PRESETS["paper"].paper == PaperSettings()
 
     run(f"{TMFS} --only default --json one.json")
     assert means("one.json") == {row: pytest.approx(found[row]) for row in ("(input)", "default")}

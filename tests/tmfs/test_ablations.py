@@ -8,7 +8,7 @@ from turbulence.tmfs import paper
 from turbulence.tmfs.paper import ABLATIONS, PaperSettings, fit_as_published
 from turbulence.tmfs.sparse_deblurring import deblur
 
-SMALL = PaperSettings(steps=6, warm_up_steps=10, width=16, waves=32)
+SMALL = PaperSettings(steps=6, warm_up_steps=10, width=16, waves=32, tilt_rate=0.2, correlation_rate=0.2)
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,7 @@ def _remarks(survey: Survey, outcome: Outcome) -> list[str]:
 def restore_image(
     source: Pictures | Iterable[Pictures],
     *,
-    preset: str = "default",
+    preset: str | Settings = "default",
     frames: slice | None = None,
     roi: Region | None = None,
     keep: float | None = None,
@@ -111,6 +111,7 @@ def restore_image(
         source: NumPy (T, H, W[, C]), torch (T, C, H, W), or any iterable of such frames. Grey or RGB, as uint8,
             uint16 or floats with 1 as white.
         preset: "fast" registers, stacks and deconvolves. "default" then fits every frame. "paper" is TMFS as published.
+            For experiments, it may be a changed copy of one of `turbulence.settings.PRESETS`.
         frames: Which frames to read.
         roi: The region to restore, as x, y, width, height.
         keep: The share of the sound frames to use, the sharpest first. The default is half, but at least 64 frames.

@@ -14,11 +14,13 @@ from turbulence.fitting.filters import luma
 class SparseSettings:
     support: int = 15
     """The kernel's odd width, in pixels."""
-    rounds: int = 12
+    rounds: int = 8
     edge_prices: tuple[float, float] = (1e-3, 2e-4)
     """The squared error that an edge pixel must save, in the first and last round. More finds a wider kernel."""
-    kernel_damping: float = 0.02
+    kernel_damping: float = 1e-4
     """Relative to the edges' energy."""
+    faintest: float = 0.005
+    """Taps under this share of the greatest are taken for noise."""
     smoothness: float = 2e-4
     """The weight of total variation in the last deconvolution. Less is sharper, and rings."""
 
@@ -66,13 +68,17 @@ def estimate_kernel(image: Tensor, settings: SparseSettings) -> Tensor:
     blurred = _mirrored(luma(image))
     y, x = (torch.fft.fftfreq(n, 1 / n, device=image.device).round().abs() for n in blurred.shape[1:])
     reach, observed = torch.maximum(y[:, None], x), rfft2(_steps(blurred))
+    rows, columns = (reach <= settings.support // 2).nonzero().T
     kernel, (first, last) = (reach == 0).to(image.dtype), settings.edge_prices
     for share in torch.linspace(0, 1, settings.rounds).tolist():
         edges = rfft2(_steps(_deconvolve(blurred, kernel, first * (last / first) ** share, _keep_strong)))
-        energy = edges.abs().square().sum((0, 1))
-        found = irfft2((edges.conj() * observed).sum((0, 1)) / (energy + settings.kernel_damping * energy.mean()))
-        found = found.clamp(min=0) * (reach <= settings.support // 2)
-        kernel = torch.where(found.sum() > 0, found / found.sum(), kernel)  # a blank picture says nothing
+        own, cross = (irfft2((edges.conj() * other).sum((0, 1))) for other in (edges, observed))
+        normal = own[rows[:, None] - rows, columns[:, None] - columns]
+        normal.diagonal().mul_(1 + settings.kernel_damping).add_(1e-6)
+        taps = torch.linalg.solve(normal, cross[rows, columns])
+        taps = taps * (taps > settings.faintest * taps.max())
+        # A blank picture says nothing.
+        kernel[rows, columns] = torch.where(taps.sum() > 0, taps / taps.sum(), kernel[rows, columns])
     return kernel
 
 
