@@ -1,6 +1,9 @@
 from dataclasses import replace
 
+import cv2
+import numpy as np
 import pytest
+import skimage.data
 import torch
 
 from turbulence import simulate
@@ -45,15 +48,21 @@ def test_one_known_value_gives_the_other(known):
     assert (optics.d_over_r0, optics.sampling) == pytest.approx((2.3, 1.75), abs=1e-5)
 
 
-def test_frames_with_no_noise_at_all_are_raw(scene):
-    assert rawness(simulate(scene, d_over_r0=2, count=12, device="cpu")) == 1
+@pytest.mark.parametrize("noise", [0, 0.005])
+@pytest.mark.parametrize("d_over_r0", [1, 3])
+def test_shimmer_is_not_taken_for_processing(scene, d_over_r0, noise):
+    detail_everywhere = torch.from_numpy(skimage.data.grass()[None, :96, :96]) / 255
+    for picture in scene, detail_everywhere:
+        assert rawness(simulate(picture, d_over_r0=d_over_r0, count=12, noise=noise, device="cpu")) == 1
 
 
 def test_copies_of_one_frame_show_no_blur(turbulent):
     assert calibrate([sample_of(turbulent[:1].repeat(4, 1, 1, 1))]).optics.d_over_r0 == 0
 
 
-def test_denoised_footage_is_sharpened_less(turbulent):
-    raw, denoised = sample_of(turbulent), smooth(turbulent, 0.6)
-    assert (raw.rawness, rawness(denoised)) == (1, 0)
+def test_compressed_footage_is_sharpened_less(turbulent):
+    levels = (turbulent[:, 0].clamp(0, 1) * 255).byte().numpy()
+    jpegs = [cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 85])[1], 0) for frame in levels]
+    raw = sample_of(turbulent)
+    assert (raw.rawness, rawness(torch.from_numpy(np.stack(jpegs))[:, None] / 255)) == (1, 0)
     assert (calibrate([replace(raw, rawness=0)]).mtf[1:30] > calibrate([raw]).mtf[1:30]).all()
