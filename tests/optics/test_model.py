@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from turbulence.optics.model import Blur, tilt_then_blur
-from turbulence.optics.resampling import displace, in_view
+from turbulence.optics.resampling import clearance, displace, in_view
 
 
 def test_displace_keeps_fine_detail_between_pixels():
@@ -18,6 +18,11 @@ def test_displace_keeps_fine_detail_between_pixels():
 def test_in_view_fades_over_one_pixel():
     flow = torch.tensor([1.5, 0.0]).view(1, 2, 1, 1).expand(1, 2, 1, 5)
     assert in_view(flow).flatten().tolist() == [1, 1, 1, 0.5, 0]
+
+
+def test_clearance_is_the_distance_to_the_nearest_edge():
+    flow = torch.tensor([0.25, -1.0]).view(1, 2, 1, 1).expand(1, 2, 3, 4)
+    assert clearance(flow).tolist() == [[[[-1, -1, -1, -1], [0, 0, 0, -0.25], [0.25, 1, 0.75, -0.25]]]]
 
 
 def test_tilt_comes_before_blur():

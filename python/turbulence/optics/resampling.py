@@ -6,9 +6,13 @@ from torch import Tensor
 from turbkern import warp
 
 
+def _axes(flow: Tensor) -> list[Tensor]:
+    return [torch.arange(length, dtype=flow.dtype, device=flow.device) for length in flow.shape[-2:]]
+
+
 def pixel_grid(flow: Tensor) -> Tensor:
     """The x and y of every pixel of a flow: (2, H, W)."""
-    rows, columns = (torch.arange(length).to(flow) for length in flow.shape[-2:])
+    rows, columns = _axes(flow)
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
 
 
@@ -22,9 +26,13 @@ def displace(pictures: Tensor, flow: Tensor) -> Tensor:
 
 def clearance(flow: Tensor) -> Tensor:
     """How many pixels p + flow(p) lies inside the picture, negative outside it: (N, 1, H, W)."""
-    grid = pixel_grid(flow)
-    at = grid + flow
-    return torch.minimum(at, grid[:, -1:, -1:] - at).amin(1, keepdim=True)
+    (rows, columns), (dx, dy) = _axes(flow), flow.split(1, 1)
+    return torch.minimum(_inside_by(columns, dx), _inside_by(rows[:, None], dy))
+
+
+def _inside_by(places: Tensor, shift: Tensor) -> Tensor:
+    middle = (len(places) - 1) / 2
+    return middle - (places - middle + shift).abs()
 
 
 def fade_outside(inside_by: Tensor) -> Tensor:
