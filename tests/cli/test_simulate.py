@@ -50,6 +50,7 @@ def test_a_map_keeps_its_black_part_still(run, frames):
         ("in -o out/ --d-over-r0 2 --wind 3", "--wind must be X,Y"),
         ("in -o out/ --d-over-r0 2 --truth t.txt", "must end in .npz"),
         ("in -o out/ --d-over-r0 2 --map in/8.png", "--map must be grey"),
+        ("in -o out/ --d-over-r0 2 --map in", "--map must be one picture"),
         ("in -o out/ --d-over-r0 2 --map none.png", "none.png"),
         (f"in -o out/ {LENS} --sampling 2", "sampling and aperture contradict"),
     ],
@@ -65,6 +66,14 @@ def test_a_bad_frame_midway_leaves_no_output(run, frames):
     Path("in/13.png").write_bytes(Path("in/13.png").read_bytes()[:200])
     assert run("simulate in -o out.mp4 --d-over-r0 2 --truth t.npz").status == 2
     assert [path.name for path in Path().iterdir()] == ["in"]
+
+
+@pytest.mark.parametrize("values", [[200], [0, 0.5, 200]], ids=["still", "after a dark start"])
+def test_floats_that_integers_would_clip_are_refused(run, values):
+    np.save("counts.npy", np.float32(values)[:, None, None] * np.ones((16, 16), np.float32))
+    outcome = run("simulate counts.npy -o out/ --d-over-r0 2 --bit-depth 8")
+    assert (outcome.status, "keep only 0 to 1" in outcome.err) == (2, True)
+    assert not Path("out").exists()
 
 
 def test_a_full_disk_is_named(run, frames, monkeypatch):

@@ -80,8 +80,12 @@ def simulate(
     available = len(range(len(clip))[selection])
     total = available if count is None else count
     depth = media.depth_to_write(output, first.dtype, bit_depth, codec)
-    if depth is not None:
-        check_fits_integers(first)
+
+    def checked(frame: np.ndarray) -> np.ndarray:
+        if depth is not None:
+            check_fits_integers(frame)
+        return frame
+
     if not media.wants_video(output):
         _check_one_picture(output, total, rate=rate, codec=codec, crf=crf)
     if truth is not None and not truth.lower().endswith(".npz"):
@@ -99,7 +103,7 @@ def simulate(
     if wind_speed is not None:
         settings["frame_rate"] = float(clip.playback(selection).rate) if rate is None else rate
     air = _describe(turbulence.SimulationSettings(**settings))
-    source = first if available == 1 else clip.select(selection)
+    source = checked(first) if available == 1 else map(checked, clip.select(selection))
     settings |= {"count": count, "seed": seed, "device": device, "bit_depth": depth, "truth": truth is not None}
     made: Iterator[Any] = turbulence.simulate_stream(source, **settings)
 
@@ -140,7 +144,10 @@ def _read_map(path: Path, d_over_r0: float | None) -> np.ndarray:
     """Editors often save a grey picture as RGB."""
     if d_over_r0 is None:
         raise InputError("--map needs --d-over-r0, the strength where it is white.")
-    picture = np.atleast_3d(media.open_clip(str(path)).first())
+    clip = media.open_clip(str(path))
+    if len(clip) > 1:
+        raise InputError(f"--map must be one picture, which all frames share, and {path} has {len(clip)}.")
+    picture = np.atleast_3d(clip.first())
     share = picture.mean(2) / (1 if picture.dtype.kind == "f" else np.iinfo(picture.dtype).max)
     if (picture != picture[..., :1]).any() or share.min() < 0 or share.max() > 1:
         raise InputError(f"--map must be grey, from black to white (0 to 1 in floats), and {path} is not.")
