@@ -8,20 +8,25 @@ import torch
 from turbulence.optics.correlation import path_correlation
 from turbulence.optics.fields import ZernikeFields
 from turbulence.optics.parameters import Optics
-from turbulence.optics.waves import WAVES
+from turbulence.optics.waves import WAVES, Weather
 from turbulence.optics.zernike import noll_covariance, zernike
 
 CPU = torch.device("cpu")
 
 
-def covariance(modes, optics, size, offset):
-    """Between each mode at the first pixel, by row, and each at `offset` (x, y), by column."""
+def gains(modes, optics, size, offset):
+    """What each wave's noise adds to each mode, at the first pixel and at `offset` (x, y)."""
     noise = torch.zeros(len(modes), WAVES, 2, requires_grad=True)
     fields = ZernikeFields(optics, modes, size, CPU).at_nodes(noise, 1)
-    here, there = (
+    return [
         torch.autograd.grad(fields[:, :, y, x].trace(), noise, retain_graph=True)[0].flatten(1).double()
         for x, y in ((0, 0), offset)
-    )
+    ]
+
+
+def covariance(modes, optics, size, offset):
+    """Between each mode at the first pixel, by row, and each at `offset`, by column."""
+    here, there = gains(modes, optics, size, offset)
     return here @ there.T
 
 
@@ -42,6 +47,25 @@ def test_each_mode_follows_its_analytic_correlation(offset):
     found = (covariance(modes, Optics(1, footprint=16), (17, 33), offset) / deviations(modes)).diag()
     expected = [path_correlation(mode, math.hypot(*offset) / 16, math.atan2(*offset[::-1])) for mode in modes]
     assert found.tolist() == pytest.approx(expected, abs=0.015)
+
+
+@pytest.mark.parametrize(("wind", "offset"), [((0.05, 0), (0, 0)), ((0.2, 0), (8, 0)), ((0.1, -0.3), (4, 4))])
+def test_wind_moves_the_air_as_far_as_theory_says(wind, offset):
+    """With no boiling, two frames show how far each wave turns."""
+    modes, noise = [2, 3, 4, 8], Weather(wind, 0, torch.Generator().manual_seed(0)).next(3)
+    first, _, third = torch.view_as_complex(noise.double())
+    here, there = (
+        torch.view_as_complex(each.view(-1, WAVES, 2)) for each in gains(modes, Optics(1, footprint=16), (9, 9), offset)
+    )
+    lost = 1 - (here * third / first * there.conj()).real.sum(1) / here.abs().square().sum(1)
+    place, blown = (math.hypot(*offset) / 16, math.atan2(*offset[::-1])), (2 * wind[0], 2 * wind[1])
+    expected = [1 - path_correlation(mode, *place, blown) for mode in modes]
+    assert lost.tolist() == pytest.approx(expected, **{"abs": 0.015} if any(offset) else {"rel": 0.03})
+
+
+def test_boiling_loses_its_share_of_the_correlation_and_keeps_the_variance():
+    noise = Weather((0, 0), 0.2, torch.Generator().manual_seed(0)).next(20)
+    assert [(noise[lag:] * noise[: 20 - lag]).mean() for lag in (0, 1, 3)] == pytest.approx([1, 0.8, 0.512], abs=0.015)
 
 
 def test_x_and_y_tilts_correlate_along_a_diagonal():

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import pickle
 
@@ -58,13 +59,29 @@ def test_a_copy_goes_on_as_the_original_does():
     assert all(torch.equal(each(picture), expected) for each in copies)
 
 
-@pytest.mark.parametrize(("start", "own"), [("fork", False), ("fork", True), ("spawn", True)])
+@pytest.mark.parametrize(("start", "own"), [("fork", False), ("fork", True), ("spawn", False), ("spawn", True)])
 def test_workers_and_epochs_differ(start, own):
     augment = RandomTurbulence(2, generator=seeded() if own else None)
     options = {"batch_size": None, "num_workers": 2, "multiprocessing_context": start, "generator": seeded()}
     loader = DataLoader([images(1, 8, 8)] * 4, collate_fn=augment, **options)
     made = [frame for _ in range(2 if start == "fork" else 1) for frame in loader]
     assert len({frame.sum().item() for frame in made}) == len(made)
+
+
+def test_a_seed_holds_in_any_worker_and_epoch():
+    augment, picture = RandomTurbulence(noise=0.01), images(1, 8, 8)
+
+    def sample(index):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(index)
+            return torch.stack([augment(picture), augment(picture, seed=index + 10), augment(picture, seed=index + 10)])
+
+    expected = torch.stack([sample(index) for index in range(3)])
+    loader = DataLoader(range(3), batch_size=None, num_workers=2, collate_fn=sample, multiprocessing_context="fork")
+    for _ in range(2):
+        torch.testing.assert_close(torch.stack(list(loader)), expected)
+    assert torch.equal(expected[:, 1], expected[:, 2])
+    assert len(expected.sum((2, 3, 4)).unique()) == 6
 
 
 def test_a_draw_replays_on_pictures_and_masks():
@@ -94,6 +111,25 @@ def test_strength_scales_each_pixels_air():
     augment, batch, strength = RandomTurbulence(), images(2, 1, 8, 8), images(2, 8, 8)
     full, scaled = augment.draw(batch, seeded()), augment.draw(batch, seeded(), strength)
     torch.testing.assert_close(scaled.tilt, full.tilt * strength[:, None] ** (5 / 6))
+    assert torch.equal(augment(batch, seeded(), strength), scaled(batch))
+
+
+@pytest.mark.parametrize("psf", ["p2s", "exact"])
+def test_everything_stays_on_the_pictures_device(psf, monkeypatch):
+    """The meta device stands in for a GPU: its tensors don't mix with the CPU's. It has no autocast."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+    clip = torch.empty(2, 3, 9, 11, device="meta")
+    draw = RandomTurbulence(video=True, wind=0.1, psf=psf).draw(clip, seeded(), images(9, 11))
+    assert all(each.is_meta for each in (draw(clip), draw.mask(clip), draw.adjoint(clip), draw.tilt))
+
+
+def test_the_default_device_changes_nothing():
+    augment, picture = RandomTurbulence(noise=0.01), images(1, 8, 8)
+    expected = augment.draw(picture, seed=1)
+    with torch.device("meta"):
+        draw = augment.draw(picture, seed=1)
+        found = draw(picture), draw.mask(picture)
+    torch.testing.assert_close(found, (expected(picture), expected.mask(picture)))
 
 
 @pytest.mark.parametrize(
@@ -120,3 +156,21 @@ def test_the_wrong_tensor_is_refused():
         draw(torch.zeros(2, 1, 8, 8, dtype=torch.long))
     with pytest.raises(InputError, match="with video=True"):
         RandomTurbulence()(images(2, 2, 3, 8, 8))
+    for method in draw, draw.linear, draw.adjoint, draw.mask:
+        with pytest.raises(InputError, match="got ndarray"):
+            method(images(2, 3, 8, 8).numpy())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"strength": images(8, 8).numpy()}, r"strength must be a tensor of \(8, 8\) or \(1, 8, 8\), got ndarray"),
+        ({"strength": 2 * images(8, 8)}, "strength must be from 0 to 1"),
+        ({"generator": 0}, "must be a torch.Generator, got 0"),
+        ({"generator": seeded(), "seed": 1}, "generator and seed contradict"),
+        ({"seed": -1}, "seed must be a whole number from 0"),
+    ],
+)
+def test_an_impossible_draw_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        RandomTurbulence().draw(images(1, 8, 8), **options)

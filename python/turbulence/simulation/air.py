@@ -51,8 +51,3 @@ class Air:
 
     def blur(self, coefficients: Tensor) -> Blur:
         return Blur(self._psfs.weights(coefficients[:, len(TILT_MODES) :]), self._psfs.basis, self.spacing, self._halo)
-
-    def draw(self, count: int, generator: torch.Generator) -> tuple[Tensor, Blur]:
-        """The tilts and blurs of `count` independent frames."""
-        noise = self._fields.noise(count, generator)
-        return self.tilt(noise), self.blur(self.coefficients(noise))

@@ -14,7 +14,7 @@ from torch.utils.data import get_worker_info
 from turbulence.errors import InputError, require_within
 from turbulence.pixels import Kind, as_float
 from turbulence.simulation.distortion import Distortion, Distortions
-from turbulence.simulation.settings import FASTEST_WIND, SimulationSettings, require_number
+from turbulence.simulation.settings import FASTEST_WIND, SimulationSettings, require_number, require_seed
 
 Range = float | Sequence[float]
 
@@ -36,23 +36,33 @@ class Draw:
 
     def __call__(self, images: Tensor) -> Tensor:
         """Tilt, blur and noise, the same each time. uint8 and uint16 are rounded and clipped; floats are neither."""
-        if images.dtype in (torch.uint8, torch.uint16):
+        if self._checked(images).dtype in (torch.uint8, torch.uint16):
             return torch.as_tensor(Kind(images.dtype, images.device, True).export(self(as_float(images))))
         return self._on_floats(Distortion.__call__, images)
 
     def linear(self, images: Tensor) -> Tensor:
         """Tilt and blur alone: the operator A."""
-        return self._on_floats(Distortion.linear, images)
+        return self._on_floats(Distortion.linear, self._checked(images))
 
     def adjoint(self, images: Tensor) -> Tensor:
         """A transposed."""
-        return _Adjoint.apply(images, self.linear)
+        return _Adjoint.apply(self._checked(images), self.linear)
 
     def mask(self, labels: Tensor) -> Tensor:
         """Labels of any type, with or without a channel axis, moved by the tilt and never mixed."""
-        if labels.ndim == len(self.leading) + 2:
+        if isinstance(labels, Tensor) and labels.ndim == len(self.leading) + 2:
             return self.mask(labels.unsqueeze(-3)).squeeze(-3)
-        return self._each(Distortion.move_labels, labels)
+        return self._each(Distortion.move_labels, self._checked(labels))
+
+    def _checked(self, images: Tensor) -> Tensor:
+        size, device = self.samples[0].tilt.shape[2:], self.samples[0].tilt.device
+        shape = images.shape if isinstance(images, Tensor) else ()
+        if len(shape) < 3 or 0 in shape or (shape[:-3], shape[-2:]) != (self.leading, size):
+            expected = ", ".join(map(str, (*self.leading, "C", *size)))
+            raise InputError(f"this draw is for tensors of ({expected}), got {_shape_or_type(images)}")
+        if images.device != device:
+            raise InputError(f"this draw is for tensors on {device}, got one on {images.device}")
+        return images
 
     def _on_floats(self, method: Callable[[Distortion, Tensor], Tensor], images: Tensor) -> Tensor:
         if not images.is_floating_point():
@@ -60,13 +70,7 @@ class Draw:
         return self._each(method, images.to(torch.promote_types(images.dtype, torch.float32))).to(images.dtype)
 
     def _each(self, method: Callable[[Distortion, Tensor], Tensor], images: Tensor) -> Tensor:
-        tilt = self.samples[0].tilt
-        if images.ndim < 3 or (images.shape[:-3], images.shape[-2:]) != (self.leading, tilt.shape[2:]):
-            expected = ", ".join(map(str, (*self.leading, "C", *tilt.shape[2:])))
-            raise InputError(f"this draw is for tensors of ({expected}), got {tuple(images.shape)}")
-        if images.device != tilt.device:
-            raise InputError(f"this draw is for tensors on {tilt.device}, got one on {images.device}")
-        clips = images.reshape(len(self.samples), len(tilt), *images.shape[-3:])
+        clips = images.reshape(len(self.samples), -1, *images.shape[-3:])
         return torch.stack([method(*pair) for pair in zip(self.samples, clips, strict=True)]).view(images.shape)
 
 
@@ -131,21 +135,35 @@ class RandomTurbulence(nn.Module):
         for values in lows, highs:
             self._settings(values, direction=0)
 
-    def forward(self, images: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        return self.draw(images, generator)(images)
+    def forward(
+        self,
+        images: Tensor,
+        generator: torch.Generator | None = None,
+        strength: Tensor | None = None,
+        *,
+        seed: int | None = None,
+    ) -> Tensor:
+        return self.draw(images, generator, strength, seed=seed)(images)
 
-    def draw(self, like: Tensor, generator: torch.Generator | None = None, strength: Tensor | None = None) -> Draw:
+    def draw(
+        self,
+        like: Tensor,
+        generator: torch.Generator | None = None,
+        strength: Tensor | None = None,
+        *,
+        seed: int | None = None,
+    ) -> Draw:
         """Turbulence for a batch of that shape, on that device.
 
-        `strength` scales D/r0 by 0 to 1 at each pixel: (H, W), or (N, H, W) for a map each.
+        `strength` scales D/r0 by 0 to 1 at each pixel: (H, W), or (N, H, W) for a map each. A `seed` gives the same
+        draw in any DataLoader worker and epoch, which a generator doesn't.
         """
         if not isinstance(like, Tensor) or like.ndim - self.video not in (3, 4) or like.numel() == 0:
             layout = "([N,] T, C, H, W)" if self.video else "([N,] C, H, W), or with video=True ([N,] T, C, H, W)"
-            found = tuple(like.shape) if isinstance(like, Tensor) else type(like).__name__
-            raise InputError(f"images must be a tensor of {layout}, and not empty; got {found}")
+            raise InputError(f"images must be a tensor of {layout}, and not empty; got {_shape_or_type(like)}")
         leading, size = tuple(like.shape[:-3]), (like.shape[-2], like.shape[-1])
         frames = leading[-1] if self.video else 1
-        count, random = math.prod(leading) // frames, self._random(generator)
+        count, random = math.prod(leading) // frames, self._random(generator, seed)
         samples = []
         for share in _maps(strength, count, size):
             values = {name: random.uniform(*ends) for name, ends in self.ranges.items()}
@@ -170,11 +188,22 @@ class RandomTurbulence(nn.Module):
             values = values | {"wind": (values["wind"] * math.cos(direction), values["wind"] * math.sin(direction))}
         return SimulationSettings(**values, **self.switches)
 
-    def _random(self, generator: torch.Generator | None) -> np.random.Generator:
-        """Each DataLoader worker gets the same copy of a generator, in every epoch, so its own seed is mixed in."""
-        generator, worker = generator or self.generator or torch.default_generator, get_worker_info()
-        seed = int(torch.randint(2**62, (), generator=generator, device=generator.device))
-        return np.random.default_rng([seed] if worker is None else [seed, worker.seed])
+    def _random(self, generator: torch.Generator | None, seed: int | None) -> np.random.Generator:
+        if seed is not None:
+            if generator is not None:
+                raise InputError("generator and seed contradict: give one")
+            return np.random.default_rng(require_seed(seed))
+        generator = next(each for each in (generator, self.generator, torch.default_generator) if each is not None)
+        if not isinstance(generator, torch.Generator):
+            raise InputError(f"generator must be a torch.Generator, got {generator!r}; a call takes a number as seed=")
+        drawn, worker = int(torch.randint(2**62, (), generator=generator, device=generator.device)), get_worker_info()
+        # A DataLoader seeds each worker's global generator. Of any other, each gets the same copy in every epoch.
+        is_copy = generator is not torch.default_generator
+        return np.random.default_rng([drawn, worker.seed] if worker and is_copy else [drawn])
+
+
+def _shape_or_type(value: object) -> tuple[int, ...] | str:
+    return tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
 
 
 def _range(name: str, value: Any) -> tuple[float, float]:
@@ -187,8 +216,8 @@ def _range(name: str, value: Any) -> tuple[float, float]:
 def _maps(strength: Tensor | None, count: int, size: tuple[int, int]) -> Sequence[Tensor | None]:
     if strength is None:
         return [None] * count
-    if strength.shape not in (size, (count, *size)):
-        raise InputError(f"strength must be {size} or {(count, *size)}, got {tuple(strength.shape)}")
+    if _shape_or_type(strength) not in (size, (count, *size)):
+        raise InputError(f"strength must be a tensor of {size} or {(count, *size)}, got {_shape_or_type(strength)}")
     for extreme in strength.detach().float().aminmax():
         require_within("strength", extreme.item(), 0, 1)
     return strength.float().expand(count, *size).unbind()

@@ -28,7 +28,8 @@ class NetworkPsfs:
             self.basis = torch.cat([calm, self.basis])
 
     def weights(self, coefficients: Tensor) -> Tensor:
-        weights = _node_by_node(self._p2s.of_rows, coefficients, 2048)
+        # On a GPU, convolutions would round to TF32, and with cudnn.benchmark be tuned anew for each count of nodes.
+        weights = _node_by_node(self._p2s.of_rows if coefficients.is_cpu else self._p2s, coefficients, 2048)
         return weights if self._blend is None else torch.cat([weights * (1 - self._blend), weights * self._blend], 1)
 
 

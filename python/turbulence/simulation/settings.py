@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Literal
 
 import numpy as np
@@ -62,6 +62,9 @@ class SimulationSettings:
             if getattr(self, name) is not None:
                 require_number(name, getattr(self, name))
         require_within("noise", require_number("noise", self.noise), 0, 1)
+        for name in ("tilt", "blur", "scatter"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} must be True or False, got {getattr(self, name)!r}")
         if self.psf not in ("p2s", "exact"):
             raise InputError(f"psf must be 'p2s' or 'exact', got {self.psf!r}")
         if not (self.tilt or self.blur):
@@ -143,6 +146,16 @@ def require_number(name: str, value: object) -> float:
     return float(number)
 
 
+def require_whole(name: str, value: object, low: int, high: int) -> int:
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise InputError(f"{name} must be a whole number from {low} to {high}, got {value!r}")
+    return int(value)
+
+
+def require_seed(seed: object) -> int:
+    return require_whole("seed", seed, 0, 2**64 - 1)
+
+
 def _require_positive(name: str, value: float, or_zero: bool = False) -> None:
     if not (1e-30 <= value <= 1e30 or (or_zero and value == 0)):  # so that no product overflows
         raise InputError(f"{name} must be {'0 or ' * or_zero}from 1e-30 to 1e30, in SI units, got {value}")
@@ -150,7 +163,7 @@ def _require_positive(name: str, value: float, or_zero: bool = False) -> None:
 
 def _vector(name: str, value: Sequence[float]) -> tuple[float, float]:
     try:
-        x, y = map(float, value)
+        x, y = (require_number(name, each) for each in value)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be two numbers, rightwards and downwards, got {value!r}") from None
     return x, y

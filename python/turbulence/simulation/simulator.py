@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from numbers import Integral
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -13,7 +12,7 @@ from torch import Tensor
 from turbulence.errors import InputError
 from turbulence.pixels import Kind, Pictures, as_float, as_tensor, choose_device
 from turbulence.simulation.distortion import Distortions
-from turbulence.simulation.settings import SimulationSettings
+from turbulence.simulation.settings import SimulationSettings, require_seed, require_whole
 
 MOST_FRAMES = 1_000_000
 Source = Pictures | Iterable[Pictures]
@@ -95,21 +94,23 @@ def _batches(
     **settings: Any,
 ) -> Iterator[tuple[Pictures, Simulation | None]]:
     """Checks everything that it can at once, and then works as it is read."""
-    checked, chosen = SimulationSettings(**settings), choose_device(device)
-    _require_whole("seed", seed, 0, 2**64 - 1)
+    checked, seed = SimulationSettings(**settings), require_seed(seed)
     if bit_depth not in (None, 8, 16):
         raise InputError(f"bit_depth must be 8 or 16, got {bit_depth}")
     is_still = _is_still(pictures)
     if count is not None:
-        _require_whole("count", count, 1, MOST_FRAMES)
+        require_whole("count", count, 1, MOST_FRAMES)
         if not is_still:
             raise InputError("count is for a still; a video gets one frame for each of its own")
     frames: Iterator[Any] = iter([pictures] if is_still else pictures)
     first = next(frames, None)
     if first is None:
         raise InputError("the video has no frame")
-    kind, scene = Kind.of(first).with_depth(bit_depth), _finite(_as_scene(first, first, 0, chosen), 0)
-    distortions = Distortions(checked, (scene.shape[2], scene.shape[3]), int(seed), chosen)
+    kind = Kind.of(first).with_depth(bit_depth)
+    stays = device is None and isinstance(first, Tensor) and first.is_cuda  # on its own GPU, of several
+    chosen = first.device if stays else choose_device(device)
+    scene = _finite(_as_scene(first, first, 0, chosen), 0)
+    distortions = Distortions(checked, (scene.shape[2], scene.shape[3]), seed, chosen)
     step = min(max((2**18 if chosen.type == "cpu" else 2**23) // scene[0, 0].numel(), 1), 32)
 
     def scenes() -> Iterator[tuple[Tensor, int]]:
@@ -137,6 +138,8 @@ def _batches(
 def _is_still(pictures: Source) -> bool:
     if isinstance(pictures, str | bytes) or not isinstance(pictures, Iterable):
         raise InputError(f"pictures must be an array, a tensor or an iterable of those, got {type(pictures).__name__}")
+    if isinstance(pictures, np.ndarray | Tensor) and pictures.ndim > 4:
+        raise InputError(f"pictures must be one still or one video, of at most 4 axes; got {tuple(pictures.shape)}")
     if isinstance(pictures, np.ndarray):
         return pictures.ndim < 3 or (pictures.ndim == 3 and pictures.shape[2] <= 4)  # RGBA is refused, not misread
     return isinstance(pictures, Tensor) and pictures.ndim < 4
@@ -165,8 +168,3 @@ def _join(parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
     return torch.cat(parts) if isinstance(parts[0], Tensor) else np.concatenate(parts)
-
-
-def _require_whole(name: str, value: object, low: int, high: int) -> None:
-    if not (isinstance(value, Integral) and low <= int(value) <= high):
-        raise InputError(f"{name} must be a whole number from {low} to {high}, got {value}")
