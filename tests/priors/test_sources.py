@@ -46,6 +46,7 @@ def test_all_missing_weights_are_named_at_once(libraries, tmp_path, given):
         load_priors(PriorSettings(weights=folder), CPU)
     message = str(refusal.value)
     assert "\n" not in message
+    assert given or ("--no-enhancer" in message and "--weights FOLDER" in message)
     for name, source in SOURCES.items():
         assert f"{folder or 'FOLDER'}/{name}" in message
         assert (source.repository or "RealESRGAN_x4plus.pth") in message

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from turbkern import factored_sample, node_count, warp
 from turbulence.fitting.filters import Nodes
 from turbulence.networks import perceptron
+from turbulence.optics.resampling import pixel_grid
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,8 @@ class ContentField(nn.Module):
 
 def _canonical_mean(frames: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
     """The frames' mean where `motion` puts them, on a canvas that holds them all, and the flow onto that canvas."""
-    height, width = frames.shape[-2:]
-    grid = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy")).to(motion)
-    first, last = (grid + motion).amin((0, 2, 3)).floor(), (grid + motion).amax((0, 2, 3)).ceil()
+    places = pixel_grid(motion) + motion
+    first, last = places.amin((0, 2, 3)).floor(), places.amax((0, 2, 3)).ceil()
     flow = motion - first[:, None, None]
     canvas = frames.new_zeros(1, frames.shape[1] + 1, *(last - first + 1).int().flip(0).tolist(), requires_grad=True)
     with torch.enable_grad():  # the warp's transpose adds each pixel to where it belongs

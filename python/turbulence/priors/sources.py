@@ -53,7 +53,7 @@ def _remedy(names: Sequence[str], folder: Folder) -> str:
             return f"put {_REAL_ESRGAN} in {place}"
         return f'run `hf download {source.repository} {" ".join(source.files)} --local-dir "{place}"`'
 
-    then = "" if folder else ", and give FOLDER as the weights folder"
+    then = "" if folder else ", and give --weights FOLDER"
     return f"To get the weights, {'; '.join(map(step, names))}{then}."
 
 
@@ -71,7 +71,8 @@ def check_available(names: Sequence[str], folder: Folder) -> None:
             raise InputError(f"{folder} has no weights for {_titles(absent)}. {_remedy(absent, folder)}")
     elif absent := [name for name in names if SOURCES[name].repository is None]:
         # Once there is a folder, every prior must be in it.
-        raise InputError(f"{_titles(absent)} needs a weights folder, unless switched off. {_remedy(names, folder)}")
+        switches = " ".join(f"--no-{name}" for name in absent)
+        raise InputError(f"{_titles(absent)} needs a weights folder, or else {switches}. {_remedy(names, folder)}")
 
 
 def _summary(error: Exception) -> str:
