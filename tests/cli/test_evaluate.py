@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -32,6 +33,18 @@ def test_a_still_against_its_truth_and_input(run, frames):
     assert "E_warp" not in heading
     assert first.split()[:2] == ["(input)", f"{evaluate(frames[0], truth=frames[1]).psnr:.2f}"]
     assert second.split()[:2] == ["mean.png", f"{evaluate(mean, truth=frames[1]).psnr:.2f}"]
+
+
+def test_without_a_truth_the_printed_winner_is_no_frozen_blur(run, frames):
+    bent = frames.copy()
+    bent[::2, 10:20], bent[::3, 20:30] = np.roll(frames[::2, 10:20], 1, 2), np.roll(frames[::3, 20:30], -1, 2)
+    save("raw/", [cv2.GaussianBlur(frame, (0, 0), 0.7) for frame in bent])
+    save("frozen/", [cv2.GaussianBlur(bent.mean(0), (0, 0), 3).astype(np.uint8)] * 6)
+    lines = run("evaluate frozen in --input raw").out.splitlines()
+    _, e_warps, *_, ranks = zip(*(line.split() for line in lines[1:4]), strict=True)
+    assert np.argmin(np.float32(e_warps)) == 1
+    assert (ranks, lines[-1]) == (("2", "-", "1"), "Steadiest without blurring: in.")
+    assert run("evaluate frozen --input raw").out.splitlines()[-1] == "Steadiest without blurring: (input)."
 
 
 def test_several_methods_over_several_clips(run, frames, clips):

@@ -48,6 +48,21 @@ def test_without_a_truth_a_frozen_blur_does_not_win(pan, shimmering):
     assert 2 * found["good"].e_warp < min(found["(input)"].e_warp, found["frozen"].e_warp)
     assert found["good"].input_psnr > max(found["frozen"].input_psnr, found["frozen blur"].input_psnr) + 5
     assert found["good"].psnr is None
+    assert [found[method].rank for method in ("good", "frozen blur", "blank")] == [1, None, None]
+
+
+def test_jitter_is_in_pixels_however_soft_or_dim():
+    noise = np.random.default_rng(0).normal(size=(96, 96))
+    soft, softer = (cv2.GaussianBlur(noise, (0, 0), sigma) + 0.5 for sigma in (2, 4))
+    for picture in (soft, softer, soft / 8):
+        jumping = [np.roll(picture, t % 2, 1) for t in range(3)]
+        assert evaluate(jumping, input=[soft] * 3).jitter == pytest.approx(1, rel=0.15)
+
+
+@pytest.mark.parametrize("size", [(16, 16), (16, 300), (300, 16), (21, 90), (40, 700)])
+def test_any_size_that_is_let_in_has_a_flow(size):
+    picture = np.random.default_rng(0).random(size) / 2
+    assert evaluate([picture, picture + 0.1], input=[picture] * 2, border=0).e_warp == pytest.approx(0.03, rel=0.01)
 
 
 def test_black_bars_and_frames_do_not_swell_psnr(pan, shimmering):
@@ -94,6 +109,7 @@ def test_lpips_is_the_mean_over_frames(monkeypatch):
         (np.float32, {}, "0 as black and 1 as white"),
         (lambda x: [*x[:-1], x[-1] * np.nan], {}, "Frame 11 of the result holds NaN"),
         (lambda x: [*x[:-1], x[-1, 1:]], {}, r"Frame 11 of the result is \(79, 96, 3\)"),
+        (np.copy, {"weights": "folder"}, "unused without --lpips"),
         (np.copy, {"border": 33}, "from 0 to 32"),
         (np.copy, {"roi": (90, 0, 20, 20)}, "reaches outside"),
         (np.copy, {"frames": slice(12, 20)}, "must select frames"),

@@ -124,10 +124,14 @@ def _write(file: str, text: str) -> None:
 def _notes(comparison: "Comparison", truth: str | None, source: str | None, border: int) -> list[str]:
     notes = [f"A border of {border} pixels is left out."] if border else []
     if any(scores.e_warp is not None for scores in comparison.means.values()):
-        notes.append(f"E_warp follows the {'truth' if truth else 'input'}'s flow; lower is steadier.")
-        if not truth:
-            notes.append("Blur lowers it too, so it is no merit in a result that is blurred: softer than the input.")
+        if truth:
+            notes.append("E_warp follows the truth's flow; lower is steadier.")
+        else:
+            notes.append("E_warp follows the input's flow. Blur lowers it, so the rank goes by jitter, in pixels.")
+            notes.append("A result that is blurred, meaning softer than the input, gets no rank.")
             notes.append("A frozen picture has a low input PSNR where the scene moves.")
+            if best := [method for method, scores in comparison.means.items() if scores.rank == 1]:
+                notes.append(f"Steadiest without blurring: {', '.join(best)}.")
     if not (truth or source):
         notes.append("Give --truth or --input for more than sharpness.")
     return notes

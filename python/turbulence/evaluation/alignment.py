@@ -25,7 +25,7 @@ def gaussian(picture: np.ndarray, sigma: float) -> np.ndarray:
 
 def central_slopes(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Along x, and along y."""
-    along_y, along_x = np.gradient(picture)
+    along_y, along_x = np.gradient(picture, axis=(0, 1))
     return along_x, along_y
 
 

@@ -43,6 +43,8 @@ def compare(
     Raises:
         InputError: Before any long work, for options that can't be used.
     """
+    if weights is not None and not lpips:
+        raise InputError("--weights would go unused without --lpips.")
     for case in cases.values():
         most = (min(case.reference.size) - SMALLEST_SIDE) // 2
         if not 0 <= border <= most:

@@ -1,7 +1,7 @@
 """Every score of every method on one clip, in one pass over the frames."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain, repeat
@@ -9,7 +9,7 @@ from itertools import chain, repeat
 import numpy as np
 from torch import Tensor
 
-from turbulence.evaluation.alignment import Match, find_alignment, gaussian, lay
+from turbulence.evaluation.alignment import Match, central_slopes, find_alignment, gaussian, lay
 from turbulence.evaluation.case import INPUT, Case
 from turbulence.evaluation.fidelity import sharpness, ssim
 from turbulence.evaluation.footage import Footage, grey
@@ -44,6 +44,17 @@ class Scores:
     """PSNR against the input, both blurred past the shimmer. Lost motion lowers it. Only with no truth."""
     blurred: bool | None = None
     """Whether the result is softer than the input, in which case a low `e_warp` is no merit. Only with no truth."""
+    jitter: float | None = None
+    """The shift in pixels that would cause `e_warp`, which neither blur nor dimming shortens. Only with no truth."""
+    rank: int | None = None
+    """From 1, by `jitter`, among the methods that are not `blurred`."""
+
+
+def ranked(scores: Mapping[str, Scores]) -> dict[str, Scores]:
+    """Equal jitters share a rank."""
+    running = {method: one.jitter for method, one in scores.items() if one.jitter is not None and not one.blurred}
+    ranks = {method: 1 + sum(other < jitter for other in running.values()) for method, jitter in running.items()}
+    return {method: replace(one, rank=ranks.get(method)) for method, one in scores.items()}
 
 
 def _decibels(errors: np.ndarray, detailed: np.ndarray) -> float:
@@ -82,6 +93,9 @@ class _Tally:
         self._values["sharpness"].append(sharpness(frame[self._inner]))
         if motion and (error := motion.warp_error(self._previous, frame, self._inner)) is not None:
             self._values["e_warp"].append(error)
+            if truth is None:
+                slopes = central_slopes(frame[self._inner])
+                self._values["squared_slope"].append(float(sum(np.square(part).mean() for part in slopes)))
         self._previous = frame
         if truth is not None:
             self._compare(*np.broadcast_arrays(*(one[self._inner] for one in (frame, lay(frame, self._places), truth))))
@@ -116,6 +130,9 @@ class _Tally:
                 values["xt_psnr"] = np.array(_decibels(self._row_errors / len(errors), self._detailed_rows))
         if "input_error" in values:
             values["input_psnr"] = -10 * np.log10(values.pop("input_error").mean().clip(_EXACT))
+        # A shift of d pixels, in any direction, changes each of the three channels by slope^2 d^2 / 2 on average.
+        if slope := values.pop("squared_slope", np.zeros(1)).mean():
+            values["jitter"] = np.sqrt(2 * values["e_warp"].mean() / (3 * slope))
         return Scores(**{name: column.mean().item() for name, column in values.items()})
 
 
@@ -138,4 +155,4 @@ def score(case: Case, border: int, match: bool, lpips: Perceptual | None, advanc
     if case.truth or not case.input:
         return scores
     least = scores[INPUT].sharpness or 0
-    return {method: replace(found, blurred=(found.sharpness or 0) < least) for method, found in scores.items()}
+    return ranked({method: replace(found, blurred=(found.sharpness or 0) < least) for method, found in scores.items()})

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean, geometric_mean
 from typing import Any
 
-from turbulence.evaluation.scoring import Scores
+from turbulence.evaluation.scoring import Scores, ranked
 
 MEAN = "(mean)"
 _COLUMNS = {
@@ -21,7 +21,9 @@ _COLUMNS = {
     "xt_psnr": ("x-t PSNR", ".2f"),
     "sharpness": ("sharpness", ".4f"),
     "input_psnr": ("input PSNR", ".2f"),
+    "jitter": ("jitter", ".2f"),
     "blurred": ("blurred", ""),
+    "rank": ("rank", "d"),
 }
 
 
@@ -37,7 +39,8 @@ class Comparison:
         for methods in self.scores.values():
             for method, scores in methods.items():
                 found.setdefault(method, []).append(scores)
-        return {method: Scores(**{name: _mean(name, rows) for name in _COLUMNS}) for method, rows in found.items()}
+        means = {method: Scores(**{name: _mean(name, rows) for name in _COLUMNS}) for method, rows in found.items()}
+        return ranked(means)
 
     def table(self) -> list[list[str]]:
         """A heading, then rows of rounded figures."""
