@@ -1,4 +1,5 @@
 import dataclasses
+import errno
 import json
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 
 import turbulence
+from turbulence.cli.job import Job
 from turbulence.media import open_clip, read_still, write_still
+from turbulence.media.outputs import draft_of
 
 STACK = "--preset fast --sharpen 0 --device cpu"
 
@@ -139,6 +142,9 @@ def test_depth_and_scale_are_kept_where_the_format_can(run, frames, stored, whit
         ("in kelvin.tif -o {stem}.png --json all.json", "Put {stem} in it"),
         ("in kelvin.tif -o {stem}.tif", "kelvin.tif is one of the inputs"),
         ("in ./in.mp4 -o out/{stem}.png", "would both be written to out/in.png"),
+        ("in kelvin.tif -o out/{stem}.gif", "must end in .png"),
+        ("in kelvin.tif -o out/{stem}.png --keep 7", "keep must be"),
+        ("in kelvin.tif -o out/{stem}.png --device abacus", "abacus"),
         ("in -o out.gif", "must end in .png"),
         ("in -o out.jpg --bit-depth 16", "can't hold 16 bits"),
         ("kelvin.tif -o out.png", "from about 290 to 290"),
@@ -170,3 +176,45 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, frames, arguments, cau
 def test_file_names_stay_text(run, frames):
     assert "Wrote [red]:smile:é.png." in run(f"restore in -o [red]:smile:é.png {STACK}").out
     assert run("restore [/b]\n\x1b[2J\udcff -o out.png").err == "turbulence: [/b]\\n\\x1b[2J\\udcff does not exist.\n"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gain", "offset", "outputs", "cause"),
+    [
+        ("uint16", 1, 7000, ["a.jpg", "a.mp4", "a.mov", "a.mkv --bit-depth 8"], "would flatten"),
+        ("float32", 1e-9, 0, ["a.png", "a.mkv"], "would flatten"),
+        ("float32", 10, 300, ["a.png", "a.mkv"], "keep only 0 to 1"),
+    ],
+)
+def test_no_output_flattens_the_values(run, frames, dtype, gain, offset, outputs, cause):
+    """Neither a black first frame nor a hot pixel hides their range."""
+    stack = frames[..., 1].astype(dtype) * gain + offset
+    stack[0], stack[:, 5, 5] = 0, 65535 if dtype == "uint16" else 1
+    np.save("stack.npy", stack)
+    for output in outputs:
+        outcome = run(f"restore stack.npy -o {output} {STACK}")
+        assert (outcome.status, cause in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("output", ["out.png", "out.mkv"])
+def test_a_file_that_appears_during_the_run_is_kept(run, frames, monkeypatch, output):
+    real = Job._restore
+    monkeypatch.setattr(Job, "_restore", lambda *arguments: Path(output).write_bytes(b"mine") and real(*arguments))
+    outcome = run(f"restore in -o {output} {STACK}")
+    assert (outcome.status, Path(output).read_bytes()) == (2, b"mine")
+
+
+def test_a_killed_writers_draft_is_removed(run, frames):
+    with draft_of("out.png") as draft:
+        draft.touch()
+        assert run(f"restore in -o out.png {STACK}").status == 0
+        assert not draft.exists()
+
+
+def test_a_full_temporary_folder_is_named(run, frames, monkeypatch):
+    def append(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("turbulence.survey.spool.Spool.append", append)
+    outcome = run(f"restore in -o out.png {STACK}")
+    assert (outcome.status, "TMPDIR" in outcome.err) == (2, True)

@@ -31,7 +31,7 @@ def restore_data_set(options: Mapping[str, Any]) -> int:
         for clip in clips
     ]
     _check_apart(jobs)
-    jobs[0].settings()
+    jobs[0].check_options()
     for output in (output for job in jobs for output in job.outputs):
         try:
             Path(output).parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,8 @@ def restore_data_set(options: Mapping[str, Any]) -> int:
 
     found = 0 if options["overwrite"] else sum(media.is_written(job.output) for job in jobs)
     skipped = f", skipping {found} whose output exists" * (found > 0)
-    say(f"Restoring {len(jobs)} clips to {'video' if media.wants_video(jobs[0].output) else 'stills'}{skipped}.")
+    total = f"{len(jobs)} clip{'s' * (len(jobs) > 1)}"
+    say(f"Restoring {total} to {'video' if media.wants_video(jobs[0].output) else 'stills'}{skipped}.")
     statuses = []
 
     def failed(job: Job, error: Exception) -> None:
@@ -49,11 +50,7 @@ def restore_data_set(options: Mapping[str, Any]) -> int:
         statuses.append(status)
 
     share_out(jobs, skip_finished=True, failed=failed)
-    say(
-        f"{len(jobs) - len(statuses)} of {len(jobs)} clips are done"
-        + f"; {len(statuses)} failed" * bool(statuses)
-        + "."
-    )
+    say(f"{len(jobs) - len(statuses)} of {total} done{f'; {len(statuses)} failed' * bool(statuses)}.")
     return statuses[0] if statuses else 0
 
 

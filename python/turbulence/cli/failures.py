@@ -1,5 +1,7 @@
 """Exit statuses, and the line that goes with each failure."""
 
+import errno
+
 from turbulence.errors import InputError
 
 FAILED = 1
@@ -19,6 +21,9 @@ def explain(error: Exception) -> tuple[str, int]:
         return str(error), BAD_INPUT
     if isinstance(error, TyperException):
         return " ".join(error.format_message().split()), BAD_INPUT
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        place = error.filename or "a temporary file (TMPDIR sets where)"
+        return f"There is no space left for {place}. Free some, and run the same command again.", BAD_INPUT
     if isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in _OUT_OF_MEMORY_PHRASES):
         return "Out of memory. Restore a part with --roi or --frames, or use another --device.", OUT_OF_MEMORY
     first_line = str(error).strip().partition("\n")[0]

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -66,14 +66,27 @@ class Job:
         fields = choose_fields(options["preset"], options["steps"], self._named(*_PRIORS), **self._named(*_FIT))
         return for_video(settings, fields, options["supervision"] is not None)
 
+    def check_options(self) -> None:
+        """Refuse what no input could make right."""
+        from turbulence.pixels import choose_device
+
+        media.depth_to_write(self.output, np.dtype(np.uint8), self.options["bit_depth"], self.options["codec"])
+        replace(self.settings().selection, keep=self.options["keep"])
+        choose_device(self.options["device"])
+
     def run(self, work: Path, overwrite: bool, before_writing: Callable[[], object]) -> None:
         options, chosen, supervision = self.options, *self._open()
         depth = self._depth(chosen)
         first = chosen.first if supervision is None else supervision.first()
         if depth is not None:
-            check_fits_integers(first)
+            values = chosen if supervision is None else Chosen(supervision, slice(None), None)
+            typical = media.typical_frame(values.clip, values.frames, values.roi)
+            check_fits_integers(typical)
+            media.check_levels(self.output, typical, depth)
         files = [*self.sources, *chosen.clip.files, *(supervision.files if supervision else [])]
         media.check_outputs(self.outputs, files, overwrite)
+        for output in self.outputs:
+            media.remove_drafts(output)
         with ExitStack() as stack:
             write = None
             if self._is_video:
@@ -86,6 +99,7 @@ class Job:
             say(self._plan(chosen, depth))
             with show_progress() as progress:
                 result = self._restore(chosen, supervision, work, progress, write)
+            media.check_outputs(self.outputs, files, overwrite)  # hours may have passed
             before_writing()
         still = None if self._is_video else np.asarray(result.image)  # type: ignore[union-attr]
         if still is not None:

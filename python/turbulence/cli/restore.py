@@ -9,7 +9,7 @@ from turbulence.cli.allocator import keep_freed_memory
 from turbulence.cli.data_set import STEM, restore_data_set
 from turbulence.cli.job import Job
 from turbulence.cli.options import Device, parse_frames, parse_roi
-from turbulence.cli.sharing import share_out
+from turbulence.cli.sharing import share_out, take_own_gpu
 from turbulence.errors import InputError
 
 FOR_STILLS = ("keep",)
@@ -106,6 +106,7 @@ def restore(
     if roi is not None:
         parse_roi(roi)
     keep_freed_memory()
+    take_own_gpu()
     if STEM in output:
         return restore_data_set(options)
     share_out([Job(options)], skip_finished=False)

@@ -122,7 +122,6 @@ def _reraise(job: Job, error: Exception) -> None:
 
 def share_out(jobs: Sequence[Job], skip_finished: bool, failed: Callable[[Job, Exception], None] = _reraise) -> None:
     """Return once every job is finished or has failed, whoever ran it: torchrun ends all ranks if one fails."""
-    _take_own_gpu()
     desks, failures = [Desk(job, skip_finished) for job in jobs], []
 
     def settle(desk: Desk, wait: bool) -> bool:
@@ -142,7 +141,7 @@ def share_out(jobs: Sequence[Job], skip_finished: bool, failed: Callable[[Job, E
             desk.leave()
 
 
-def _take_own_gpu() -> None:
+def take_own_gpu() -> None:
     if "LOCAL_RANK" in os.environ:
         import torch
 

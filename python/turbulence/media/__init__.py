@@ -6,7 +6,8 @@ A frame is a NumPy array, (H, W) grey or (H, W, 3) RGB, of uint8, uint16, float3
 from turbulence.media.clip import Clip, describe
 from turbulence.media.formats import wants_video
 from turbulence.media.inputs import Input, open_clip, split_inputs
-from turbulence.media.outputs import check_outputs, is_written, write_whole
+from turbulence.media.outputs import check_outputs, is_written, remove_drafts, write_whole
+from turbulence.media.precision import check_levels, typical_frame
 from turbulence.media.still_writer import depth_to_write, write_still
 from turbulence.media.stills import read_still
 from turbulence.media.writers import Writer, check_writer, open_writer
@@ -15,6 +16,7 @@ __all__ = [
     "Clip",
     "Input",
     "Writer",
+    "check_levels",
     "check_outputs",
     "check_writer",
     "depth_to_write",
@@ -23,7 +25,9 @@ __all__ = [
     "open_clip",
     "open_writer",
     "read_still",
+    "remove_drafts",
     "split_inputs",
+    "typical_frame",
     "wants_video",
     "write_still",
     "write_whole",

@@ -28,7 +28,8 @@ def open_clip(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> 
         return _image_files(paths, f"None of the {len(paths)} files is a")
     if _is_folder(path):
         with reading(path):
-            return _image_files(path.iterdir(), f"{path} holds no")
+            way_out = f" If it holds clips, give {path / '*'} and an output with {{stem}} in it."
+            return _image_files(path.iterdir(), f"{path} holds no", way_out)
     if path.suffix.lower() in STACKS:
         return STACKS[path.suffix.lower()](path)
     return ImageFiles([path]) if path.suffix.lower() in IMAGE_SUFFIXES else Video(path)
@@ -95,12 +96,12 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if part.isdecimal() else part for part in parts], name
 
 
-def _image_files(paths: Iterable[Path], complaint: str) -> ImageFiles:
+def _image_files(paths: Iterable[Path], complaint: str, way_out: str = "") -> ImageFiles:
     """The commonest family of files is the footage: a stray array or preview beside it is not."""
     found = [path for path in paths if may_be_frame(path) and not _is_folder(path)]
     files = max(([path for path in found if path.suffix.lower() in family] for family in FRAME_FAMILIES), key=len)
     if not files:
-        raise InputError(f"{complaint} PNG, JPEG, TIFF, BMP, FITS or NumPy image.")
+        raise InputError(f"{complaint} PNG, JPEG, TIFF, BMP, FITS or NumPy image.{way_out}")
     return ImageFiles(sorted(files, key=lambda path: natural_key(str(path))))
 
 

@@ -13,13 +13,12 @@ from turbulence.media.encoders import Encoder, choose_encoder, container_of
 from turbulence.media.ffmpeg_frames import from_array
 from turbulence.media.filters import with_aspect
 from turbulence.media.playback import Playback
+from turbulence.media.precision import check_levels
 from turbulence.media.sound import Timed, add_sound
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import OutputContainer
-
-_FEWEST_LEVELS = 12  # of the output's, that 16-bit grey footage must span
 
 
 @contextmanager
@@ -41,8 +40,7 @@ def encode_video(
     kind, encoder = container_of(path), choose_encoder(path, like, playback.colour, codec, crf)
     if like.dtype.kind == "f":
         raise InputError(f"{path} can't hold floats. Write a folder, which gets TIFFs, or give --bit-depth 16.")
-    if like.itemsize == 2 and av.VideoFormat(encoder.pixel_format).components[0].bits == 8:
-        _check_precision(path, footage)
+    check_levels(path, footage, min(av.VideoFormat(encoder.pixel_format).components[0].bits, 8 * like.itemsize))
     # The index goes first, so that a browser can play while it downloads.
     options = {"movflags": "+faststart"} if kind.muxer in ("mp4", "mov") else {}
     output = av.open(f"file:{draft}", "w", kind.muxer, container_options=options)
@@ -70,15 +68,6 @@ def _abandon(output: "OutputContainer") -> None:
 
     with suppress(av.FFmpegError):
         output.close()
-
-
-def _check_precision(path: Path, frame: np.ndarray) -> None:
-    """Thermal cameras use a few hundred of 65,536 levels, which 8 bits would flatten."""
-    if frame.ndim == 2 and frame.dtype == np.uint16 and 0 < np.ptp(frame) < _FEWEST_LEVELS << 8:
-        raise InputError(
-            f"The values run only from {frame.min()} to {frame.max()} of 65535, and the 8 bits of {path} would "
-            "flatten them. Write a .mkv or a folder."
-        )
 
 
 def _add_stream(output: "OutputContainer", encoder: Encoder, like: np.ndarray, playback: Playback) -> "VideoStream":

@@ -14,6 +14,7 @@ from turbulence.media.clip import Clip, describe
 from turbulence.media.formats import MAX_FRAMES, Output, names_folder
 from turbulence.media.outputs import draft_of, frames_in, put_in_place, remove_drafts, sync, writing
 from turbulence.media.playback import Playback
+from turbulence.media.precision import typical_frame
 from turbulence.media.still_writer import encode_still
 from turbulence.media.video_writer import encode_video
 
@@ -90,7 +91,7 @@ def _encoding(
         playback = Playback() if source is None else source.playback(frames)
         if rate is not None:
             playback = playback.at_rate(Fraction(rate).limit_denominator(1001))
-        footage = like if source is None else source.first(frames)
+        footage = like if source is None else typical_frame(source, frames)
         return encode_video(Path(output), draft, like, footage, playback, codec, crf)
     if codec is not None or crf is not None:
         raise InputError(f"{output} is a folder of pictures; --codec and --crf are for video files.")

@@ -1,0 +1,42 @@
+"""Whether footage survives being written with fewer bits."""
+
+import numpy as np
+
+from turbulence.errors import InputError
+from turbulence.media.clip import Clip, Region
+from turbulence.media.formats import Output, wants_video
+
+_FEWEST_LEVELS = 12  # of the output's, that deeper footage must span
+_SAMPLE = 5  # frames
+
+
+def _extremes(frame: np.ndarray) -> tuple[float, float]:
+    """Without hot and dead pixels."""
+    import cv2
+
+    plain = cv2.medianBlur(np.ascontiguousarray(frame, np.float32), 3)
+    return float(plain.min()), float(plain.max())
+
+
+def typical_frame(clip: Clip, frames: slice = slice(None), roi: Region | None = None) -> np.ndarray:
+    """A frame whose range of values is that of the footage, as a ruined or faded first one's is not."""
+    first, indices = clip.first(frames, roi), range(len(clip))[frames]
+    if first.dtype == np.uint8:  # fits any output
+        return first
+    spread = sorted({indices[(2 * part + 1) * len(indices) // (2 * _SAMPLE)] for part in range(_SAMPLE)})
+    found = [frame for frame in clip.take(spread, roi) if frame is not None] or [first]
+    return sorted(found, key=lambda frame: np.ptp(_extremes(frame)))[len(found) // 2]
+
+
+def check_levels(output: Output, frame: np.ndarray, bits: int) -> None:
+    """Thermal cameras use a few hundred of 65,536 levels, which fewer bits would flatten."""
+    is_float = frame.dtype.kind == "f"
+    if not is_float and 8 * frame.itemsize <= bits:
+        return
+    (low, high), white = _extremes(frame), 1 if is_float else np.iinfo(frame.dtype).max
+    if 0 < (high - low) / white * 2**bits < _FEWEST_LEVELS:
+        video, still = ("a folder", "a .tif") if is_float else ("a .mkv or a folder", "a .png or a .tif")
+        raise InputError(
+            f"The values run only from {low:.6g} to {high:.6g} of {white}, and the {bits} bits of {output} would "
+            f"flatten them. Write {video if wants_video(output) else still}, without --bit-depth."
+        )
