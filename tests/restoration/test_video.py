@@ -217,3 +217,25 @@ def test_bad_input_is_refused_before_any_work(source, options, message, pieces):
     with pytest.raises(InputError, match=message):
         restore_video(source, **options)
     assert not pieces
+
+
+@pytest.mark.parametrize("speed", [0, 2])
+def test_footage_without_turbulence_is_unharmed(photo, speed):
+    calm = np.stack([photo[20:84, 20 + speed * time :][:, :80] for time in range(6)])
+    calm = (calm + np.random.default_rng(0).normal(0, 2, calm.shape)).clip(0, 255).astype(np.uint8)
+    result = restore_video(calm, preset="fast")
+    assert_array_equal(result.frames, calm)
+    assert (result.d_over_r0, result.remarks) == (0, ["Found no turbulence to undo, so those frames were passed on."])
+    assert psnr(restore_video(calm, preset="fast", d_over_r0=1).frames[2], calm[2]) < 45
+
+
+def test_repeated_frames_count_once(clip, steadied):
+    counts = [2, 1, 5, 2, 2, 2, 2, 1, 1, 3, 2, 2, 2, 2]
+    result = restore_video(clip.repeat(counts, 0), **STEADY)
+    assert_array_equal(result.frames, steadied.frames.repeat(counts, 0))
+    assert (result.d_over_r0, set(result.left_out.values())) == (steadied.d_over_r0, {"repeated"})
+
+
+def test_a_long_black_pause_stays_black(clip):
+    result = restore_video(np.concatenate([clip[:5], 0 * clip[:6], clip[5:10]]), **STEADY)
+    assert [frame.any() for frame in result.frames] == [True] * 5 + [False] * 6 + [True] * 5

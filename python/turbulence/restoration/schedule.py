@@ -11,6 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from turbulence.convrt.steadying import study_motion
 from turbulence.fitting.stacking import stack_frames
 from turbulence.fitting.tilt_statistics import TiltCorrelation, tilt_correlation
 from turbulence.pixels import Kind
@@ -19,6 +20,7 @@ from turbulence.progress import Tally
 from turbulence.restoration.reel import Reel, Window
 from turbulence.restoration.window import restore_window, survey_window, window_costs
 from turbulence.settings import Settings
+from turbulence.survey.air import trembling_share, tremor
 from turbulence.survey.calibration import Calibration, Sample, calibrate
 from turbulence.tiling.tiles import Tile, TileSettings, split, stitch, within_memory
 from turbulence.tiling.windows import join, split_in_time
@@ -27,6 +29,7 @@ from turbulence.tiling.work import Folder, Work
 Item = TypeVar("Item")
 
 _SAMPLED_WINDOWS, _SAMPLED_TILES = 3, 6  # at most, for a shot's blur
+_GLIMPSE = 4  # frames
 # Seconds on two CPU cores: for a million pixels, and for what a step of ConVRT's fit adds whatever the size.
 _READ, _CALIBRATE, _JOIN, _FIT_STEP, _ENHANCE = 0.02, 0.5, 0.15, 0.4, 150.0
 _LPIPS, _CLIP = 0.1, 0.1
@@ -99,6 +102,7 @@ class Schedule:
         self._tiles = split(reel.size, settings.tiles)
         self._affordable = settings.tiles
         self.blurs: dict[int, Calibration] = {}  # by each shot's first position
+        self.air: dict[int, float] = {}  # likewise: the share of the restoration that the air calls for
         self.measures: list[Measures] = []  # one for each window
 
     def calibrate(self, share: float) -> None:
@@ -109,8 +113,13 @@ class Schedule:
         self._tally.begin("calibrate", share, sum(len(window.positions) for each in pieces for window, _ in each))
         for windows, each in zip(shots, pieces, strict=True):
             jobs = {f"sample-{windows[0].name}-{index}": partial(self._sample, *at) for index, at in enumerate(each)}
-            blur = calibrate(list(self._work.share(jobs)), self._settings.d_over_r0, self._settings.sampling)
-            self.blurs[windows[0].positions[0]] = blur
+            samples, settings, shot = self._work.share(jobs), self._settings, windows[0].positions[0]
+            blur = calibrate(samples, settings.d_over_r0, settings.sampling)
+            if settings.d_over_r0 is None and settings.sampling is None and settings.fields is None:
+                richest = max(zip(samples, each, strict=True), key=lambda pair: pair[0].detail)[1]
+                air = self.air[shot] = self._work.get(f"air-{shot}", partial(self._air, richest, each))
+                blur = replace(blur, optics=replace(blur.optics, d_over_r0=air * blur.optics.d_over_r0))
+            self.blurs[shot] = blur
 
     def frames(self, share: float) -> Iterator[Tensor]:
         """The restored (C, H, W) frame of each sound position, on the CPU."""
@@ -152,6 +161,19 @@ class Schedule:
         with self._tally.stages({"calibrate": len(window.positions)}).run("calibrate"):
             return within_memory(attempt, self._affordable)
 
+    def _air(self, richest: tuple[Window, Tile], pieces: list[tuple[Window, Tile]]) -> float:
+        """0 for calm air, where the method could only do harm. A glimpse is enough to know most footage for 1."""
+
+        def measure(window: Window, tile: Tile, part: tuple[slice, ...], tiles: TileSettings) -> float:
+            frames = self._reel.piece(window, tile.parts(tiles)[0], self._device)[part]
+            return tremor(study_motion(frames, self._settings.steadying).background.as_stack()[0])
+
+        glimpse = slice(_GLIMPSE), slice(None), slice(256), slice(256)
+        with self._tally.stages({"calibrate": 1e-9}).run("calibrate"):
+            if trembling_share(within_memory(partial(measure, *richest, glimpse), self._affordable) / 2) == 1:
+                return 1
+            return trembling_share(max(within_memory(partial(measure, *at, ()), self._affordable) for at in pieces))
+
     def _piece(self, window: Window, tile: Tile) -> tuple[Tensor, list[Measures]]:
         """A tile that a GPU can't hold is made of smaller ones, so that the work's layout never changes."""
 
@@ -166,10 +188,11 @@ class Schedule:
     def _restore(self, window: Window, tile: Tile) -> tuple[Tensor, Measures]:
         settings, frames = self._settings, self._reel.piece(window, tile, self._device)
         stages = self._tally.stages(_piece_costs(settings, len(frames), tile))
+        air = self.air.get(window.shot.positions[0], 1)
         steadied = restore_window(frames, self.blurs.get(window.shot.positions[0]), settings, stages, self._priors)
         few = frames[len(frames) // 2 - 1 :][:3, :, :256, :256] if len(frames) > 1 else frames.expand(2, -1, -1, -1)
         stack, _ = stack_frames(few, settings.registration)
-        return steadied.frames.cpu(), Measures(
+        return (steadied.frames if air == 1 else frames.lerp(steadied.frames, air)).cpu(), Measures(
             weight=stack.contrast.item() * (len(frames) - 1),
             tilt_variance=steadied.tilt.square().mean().item(),
             noise=(stack.noise[0].median() * len(few)).sqrt().item() * window.shot.tone.span,

@@ -21,12 +21,12 @@ from turbulence.restoration.schedule import Schedule, part_costs, summarise
 from turbulence.restoration.supervision import Supervision, supervising_footage
 from turbulence.settings import Settings, choose_fields, choose_settings, for_video
 from turbulence.survey.footage import Footage
-from turbulence.survey.remarks import BLANK, CORRUPT, counted, left_out_remarks
+from turbulence.survey.remarks import BLANK, CORRUPT, REPEATED, counted, left_out_remarks
 from turbulence.survey.sensor import Sensor
 from turbulence.tiling.work import Folder
 from turbulence.torch_state import plain_torch
 
-_EMPTY = (BLANK, CORRUPT)  # such frames hold no picture, so a neighbour stands in
+_EMPTY = (BLANK, CORRUPT, REPEATED)  # such frames hold no picture of their own, so a neighbour stands in
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _every_frame(reel: Reel, restored: Iterator[Tensor]) -> Iterator[Tensor]:
         owed = 0
 
 
-def _remarks(reel: Reel, left_out: dict[int, str]) -> list[str]:
+def _remarks(reel: Reel, left_out: dict[int, str], calm: int) -> list[str]:
     empty = {index: reason for index, reason in left_out.items() if reason in _EMPTY}
     odd = {index: reason for index, reason in left_out.items() if reason not in _EMPTY}
     remarks = [
@@ -86,6 +86,9 @@ def _remarks(reel: Reel, left_out: dict[int, str]) -> list[str]:
     ]
     if len(reel.shots) > 1:
         remarks.append(f"Restored {len(reel.shots)} shots apart.")
+    if calm:
+        where = f" in {counted(calm, 'shot')}" * (len(reel.shots) > 1)
+        remarks.append(f"Found no turbulence to undo{where}, so those frames were passed on.")
     if any((windows[0].shot.gains != 1).any() for windows in reel.shots):
         remarks.append("Evened out a flickering exposure.")
     if reel.sensor.hot_pixels:
@@ -209,7 +212,7 @@ def restore_video(
         frames_used=[index for index in indices if index not in left_out],
         frames_read=len(indices),
         left_out=left_out,
-        remarks=_remarks(reel, left_out),
+        remarks=_remarks(reel, left_out, sum(air == 0 for air in schedule.air.values())),
         seconds=tally.seconds,
         settings=settings,
         device=str(where),

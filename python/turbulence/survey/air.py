@@ -12,6 +12,7 @@ from turbulence.fitting.stacking import Stack, StillStack
 _DOUBT = 1.0  # detail must be this many times the noise to count
 _LUCKIEST = 3.0
 _CALM, _TURBULENT = 0.045, 0.07  # pixels of shimmer
+_STILL, _TREMBLING = 0.09, 0.13  # pixels of tremor. Following real motion leaves some
 _SMOOTHED_NOISE = 0.08  # the share of white noise's variance that a Gaussian of 1 pixel passes
 _AIR_AT_MOST, _AIR_USUALLY = 2.5, 1.2  # how far the air moves a whole tile, relative to how far it bends it
 
@@ -66,3 +67,21 @@ def turbulent_share(shimmers: Tensor) -> float:
     squares, weight = shimmers.sum(0)
     pixels = (squares / (weight + 1e-20)).clamp(min=0).sqrt()
     return float(((pixels - _CALM) / (_TURBULENT - _CALM)).clamp(0, 1))
+
+
+def tremor(stack: Stack) -> float:
+    """How far the air bends a scene in which things may really move, in pixels.
+
+    It is the upper quartile over the edges, so a few moving things don't count. A sharp caption may outshine every
+    other edge, so the richest third of the area has its say too.
+    """
+    flow = stack.flow - stack.flow.mean(0)
+    bend = (flow - flow.mean((2, 3), keepdim=True)).square().mean((0, 1)).sqrt().flatten()
+    slope = stack.nodes.mean(squared_slope(to_opponent(stack.image)[None, :1], 1)).flatten()
+    least = slope.mean().minimum(slope.max()), slope.quantile(2 / 3)  # a mean may round up
+    return max(bend[slope >= each].quantile(0.75).item() for each in least)
+
+
+def trembling_share(pixels: float) -> float:
+    """Like `turbulent_share`, from a `tremor`."""
+    return min(max((pixels - _STILL) / (_TREMBLING - _STILL), 0), 1)

@@ -46,12 +46,13 @@ class Glances:
     grain: Tensor  # the rms curvature at single pixels, over the rms step between blocks of 8 x 8
     change: Tensor  # the mean difference from the frame before
     repeats: Tensor  # whether an earlier frame is the very same
+    held: Tensor  # whether the frame before is
     digest: str  # of all the frames' values
 
     @classmethod
     def of(cls, footage: Footage, sensor: Sensor, advance: Advance = lambda _: None) -> Self:
         thumbnails, clipped, numbers = Spool(), Spool(), []
-        digest, earlier, before = hashlib.sha256(), set(), torch.tensor(torch.inf)
+        digest, earlier, last, before = hashlib.sha256(), set(), b"", torch.tensor(torch.inf)
         for found in footage.salvage(range(len(footage))):
             raw = torch.zeros_like(sensor.example) if found is None else found
             own = hashlib.sha256(raw.view(torch.uint8).numpy().data).digest()
@@ -70,14 +71,15 @@ class Glances:
             pixels = frame.flatten()[:: frame.numel() // 4000 | 1].clone()
             change = float((pixels - before).abs().mean())
             sharpness = _rms_step(blocks, 1) / (_rms_step(blocks, 4) + 1e-9)
-            numbers.append((low, high, found is not None, sharpness, grain / coarse, change, own in earlier))
+            same = own in earlier, own == last
+            numbers.append((low, high, found is not None, sharpness, grain / coarse, change, *same))
             earlier.add(own)
-            before = pixels
+            last, before = own, pixels
             advance(1 / len(footage))
-        lows, highs, intact, sharp, grains, changes, repeats = torch.tensor(numbers).T
+        lows, highs, intact, sharp, grains, changes, repeats, held = torch.tensor(numbers).T
         digest.update(f"{raw.shape} {raw.dtype}".encode())
         return cls(
-            thumbnails, clipped, cell, lows, highs, intact > 0, sharp, grains, changes, repeats > 0,
+            thumbnails, clipped, cell, lows, highs, intact > 0, sharp, grains, changes, repeats > 0, held > 0,
             digest.hexdigest(),
         )  # fmt: skip
 

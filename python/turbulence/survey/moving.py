@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from turbulence.survey.glances import Glances
-from turbulence.survey.remarks import BLANK, CORRUPT, UNLIKE
+from turbulence.survey.remarks import BLANK, CORRUPT, REPEATED, UNLIKE
 
 _NEIGHBOURS = 7  # so up to three ruined frames may come in a row
 _BLOCKS = 12  # along each side
@@ -23,20 +23,26 @@ def _blocks(glances: Glances, positions: Sequence[int]) -> Tensor:
 
 
 def ruined_frames(glances: Glances) -> dict[int, str]:
-    """The positions of frames that are unlike those on both sides of them, and why. A cut or a fade is no ruin."""
+    """The positions of frames that are unlike those on both sides of them, or only repeat a sound one, and why.
+
+    A cut or a fade is no ruin.
+    """
     blocks, ruined = _blocks(glances, range(len(glances))), {}
     for position, frame in enumerate(blocks):
         start = max(min(position - _NEIGHBOURS // 2, len(blocks) - _NEIGHBOURS), 0)
         window = blocks[start : start + _NEIGHBOURS]
         shapes = F.normalize(window - window.mean(1, keepdim=True), eps=1e-30)  # free of the exposure
         distances = (shapes - shapes[position - start]).norm(dim=1)
+        steps = shapes.diff(dim=0).norm(dim=1)[~glances.held[start + 1 : start + _NEIGHBOURS]]
         if not glances.intact[position]:
             ruined[position] = CORRUPT
+        elif glances.held[position] and ruined.get(position - 1, REPEATED) == REPEATED:
+            ruined[position] = REPEATED
         elif len(window) < 3:
             continue
         elif frame.std() < 0.05 * window.std(1).median():
             ruined[position] = BLANK
-        elif distances.quantile(0.5) > 3 * shapes.diff(dim=0).norm(dim=1).median() + 0.3:
+        elif len(steps) and distances.quantile(0.5) > 3 * steps.median() + 0.3:
             ruined[position] = UNLIKE
     return ruined
 
