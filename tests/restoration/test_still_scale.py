@@ -89,7 +89,9 @@ def test_a_stopped_job_resumes_and_other_work_is_not_reused(long, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         restore_image(frames, work=tmp_path, progress=stop_at_second_tile, **options)
-    resumed = restore_image(frames, work=tmp_path, **options)
+    shares = []
+    resumed = restore_image(frames, work=tmp_path, progress=lambda _, at: shares.append(at), **options)
+    assert shares[-1] == 1
     assert list(resumed.seconds) == ["read", "deconvolve"]
     assert torch.equal(resumed.image, restore_image(frames, **options).image)
     frames[29, 0, 5, 5] += 0.01

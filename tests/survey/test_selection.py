@@ -24,3 +24,11 @@ def test_keep_sets_the_share(count, keep, used):
 def test_the_fitted_frames_are_the_best_of_each_stretch():
     sharpness = torch.tensor([9.0, 8, 7, 1, 3, 2])
     assert select_frames(range(6), sharpness, SelectionSettings(fitted=2)) == ([0, 4], [1, 2, 3, 5])
+
+
+def test_a_sharp_intruder_does_not_attract_the_selection(survey, turbulent):
+    frames = turbulent.clone()
+    frames[5:8, :, 40:56, 50:66] = 1
+    found = survey(frames, keep=0.25)
+    assert [found.left_out[index] for index in (5, 6, 7)] == ["partly hidden"] * 3
+    assert not survey(turbulent).conditions.crossed

@@ -1,3 +1,5 @@
+import cv2
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -61,3 +63,10 @@ def test_bars_are_found_despite_a_ruined_frame(turbulent):
 def test_a_black_sky_is_no_bar():
     planet = F.pad(torch.ones(1, 20, 20), (38,) * 4)
     assert sensor(simulate(planet, d_over_r0=2, count=6, device="cpu")).area == (slice(0, 96), slice(0, 96))
+
+
+def test_a_burnt_in_caption_keeps_its_letters(turbulent):
+    caption = np.zeros((128, 128), np.uint8)
+    cv2.putText(caption, "1230 Cam", (3, 20), cv2.FONT_HERSHEY_COMPLEX, 0.7, 255, 2)
+    frames = (turbulent * 0.3 + 0.1).masked_fill(torch.from_numpy(caption > 127), 1)
+    assert sensor(frames).hot_pixels == 0

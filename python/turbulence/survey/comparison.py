@@ -28,6 +28,7 @@ class Comparison:
     contrast: Tensor  # (T,), relative to the key's
     mismatch: Tensor  # (T,): their rms difference at equal mean and contrast, relative to that contrast
     errors: Tensor  # (T, 3): the same in large blocks: as shot, with a gain taken out, and with an offset too
+    local: Tensor  # (T, blocks): the mean square behind `mismatch`, in each block
 
     def __getitem__(self, frames: slice | Tensor) -> Self:
         return type(self)(*(getattr(self, field.name)[frames] for field in fields(self)))
@@ -74,6 +75,7 @@ def _compare(thumbnails: Tensor, clipped: Tensor, key: Tensor, key_clipped: Tens
         contrast=(spread / key_spread).flatten(),
         mismatch=(average(squares, inside) / average(luma(keys.square()), inside).clamp(min=1e-12)).sqrt().flatten(),
         errors=blocks.view(len(blocks), 3, -1).square().mean(2).sqrt(),
+        local=F.adaptive_avg_pool2d(squares * inside, _BLOCKS).flatten(1),
     )
 
 

@@ -15,6 +15,7 @@ _EXPOSURE_RANGE = 2.5  # a frame with this many times more or less contrast than
 _EXPLAINED = 0.7  # a change of exposure must leave no more than this share of how the frames differ
 _NEARLY_REPEATED = 0.15  # of the change between nearby frames
 _NEARBY = 4  # frames
+_CROSSED = 12.0  # times a block's usual squared mismatch
 _RESTING = 4.0  # pixels from one frame to the next
 
 
@@ -63,6 +64,13 @@ def _judge(glances: Glances, comparison: Comparison, key: int) -> dict[int, str]
     return reasons
 
 
+def _crossed(comparison: Comparison, sound: list[int]) -> list[int]:
+    """The sound frames in which something else shows, unless they are most."""
+    usual = comparison.local[sound].median(0).values
+    worst = (comparison.local[sound] / (usual + usual.mean() + 1e-12)).amax(1)
+    return torch.tensor(sound)[worst > max(_CROSSED, 2 * worst.median().item())].tolist()
+
+
 def _exposures(comparison: Comparison) -> tuple[Tensor, Tensor]:
     """Each frame's gain and offset (T, C) from the key's exposure, by the simplest account of how they differ."""
     as_shot, with_gain, with_offset = comparison.errors.square().mean(0).sqrt()
@@ -86,6 +94,7 @@ class Conditions:
     shift: Tensor  # (T, 2): the flow, in pixels, that lays a frame on the sound frames' mean view
     gain: Tensor  # (T, C): a frame is `gain` times what the mean exposure would give, plus `offset`
     offset: Tensor
+    crossed: list[int]
 
     @classmethod
     def of(cls, glances: Glances) -> Self:
@@ -94,14 +103,15 @@ class Conditions:
         sound = [position for position in range(len(glances)) if position not in ruined]
         gain, offset = torch.ones_like(comparison.mean), torch.zeros_like(comparison.mean)
         gain[sound], offset[sound] = _exposures(comparison[torch.tensor(sound)])
-        return cls(sound, {}, comparison.shift * glances.cell, gain, offset).without(ruined)
+        shift = comparison.shift * glances.cell
+        return cls(sound, {}, shift, gain, offset, _crossed(comparison, sound)).without(ruined)
 
     def without(self, ruined: dict[int, str]) -> Self:
         """The same, about the mean view and exposure of the other frames."""
         sound = [position for position in self.sound if position not in ruined]
         gain = self.gain / self.gain[sound].mean(0)
         shift, offset = self.shift - self.shift[sound].mean(0), self.offset - gain * self.offset[sound].mean(0)
-        return type(self)(sound, self.ruined | ruined, shift, gain, offset)
+        return type(self)(sound, self.ruined | ruined, shift, gain, offset, self.crossed)
 
     @property
     def flickers(self) -> bool:

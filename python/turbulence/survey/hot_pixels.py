@@ -46,7 +46,8 @@ def _find(mean: Tensor, swing: Tensor) -> Tensor:
         return places
     square, height = _around(places, mean.shape), excess[tuple(places.T)]
     values, sign, alike = mean[square], height.sign()[:, None], excess[square] / height[:, None] > 0.5
-    alike &= (square[1] == places[:, 1:2] + _Y) & (square[2] == places[:, 2:] + _X)  # not its own mirror image
+    real = (square[1] == places[:, 1:2] + _Y) & (square[2] == places[:, 2:] + _X)  # not its own mirror image
+    alike &= real
     middle, far = ((sign * values)[:, ring == _RING].median(1).values for ring in (2, 3))
     raised, height, small = sign * values - middle[:, None], height.abs(), alike.sum(1) <= _CLUSTER + 1
 
@@ -56,7 +57,9 @@ def _find(mean: Tensor, swing: Tensor) -> Tensor:
     alone = small & (alike[:, _RING == 1].sum(1) == 0) & (halo < 0.1 * height + usual) & (step < 0.7 * height)
 
     # A cluster, or one that demosaicing has spread, looks like a star. But it has one colour, or it does not twinkle.
-    blot = ~alone & small & (middle - far < 0.1 * height + usual)
+    lit = real & (raised > 0.6 * height[:, None])
+    stroke = lit[:, _RING == 2].any(1) & lit[:, _RING == 3].any(1)  # as at the tip of a burnt-in letter
+    blot = ~alone & small & ~stroke & (middle - far < 0.1 * height + usual)
     coloured = (len(mean) == 3) & (excess[:, places[:, 1], places[:, 2]].abs().sum(0) < 1.2 * height)
     steady = blot & ~coloured & (swing[square][:, _RING <= 1].mean(1) < 0.5 * height)
     blot &= coloured | (steady if steady.any() and _shimmers(mean, swing) else False)

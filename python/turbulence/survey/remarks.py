@@ -11,6 +11,7 @@ BRIGHT = "too bright"
 NOISY = "too noisy"
 SMEARED = "smeared"
 REPEATED = "repeated"
+CROSSED = "partly hidden"
 SOFT = "less sharp than the rest"
 _LISTED = 8
 

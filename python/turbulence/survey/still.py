@@ -10,7 +10,7 @@ from turbulence.errors import InputError
 from turbulence.survey.conditions import Conditions
 from turbulence.survey.footage import Footage
 from turbulence.survey.glances import Glances
-from turbulence.survey.remarks import SOFT, UNLIKE, counted, left_out_remarks
+from turbulence.survey.remarks import CROSSED, SOFT, UNLIKE, counted, left_out_remarks
 from turbulence.survey.selection import SelectionSettings, select_frames, typical_frames
 from turbulence.survey.sensor import Sensor
 from turbulence.survey.tone import Tone
@@ -34,7 +34,9 @@ class Survey:
         sensor = Sensor.of(footage)
         glances = Glances.of(footage, sensor)
         conditions = Conditions.of(glances)
-        fitted, pooled = select_frames(conditions.sound, glances.sharpness, settings)
+        merit = glances.sharpness.clone()
+        merit[conditions.crossed] -= merit.max()  # what crosses the scene may be sharper than it
+        fitted, pooled = select_frames(conditions.sound, merit, settings)
         typical, tone = typical_frames(conditions.sound, fitted, settings), glances.tone(conditions.sound)
         return cls(footage, sensor, conditions, tone, glances.digest, fitted, pooled, typical)
 
@@ -53,7 +55,8 @@ class Survey:
     @property
     def left_out(self) -> dict[int, str]:
         """The reason for each frame, by its number in the source."""
-        used, ruined = {*self.fitted, *self.pooled}, self.conditions.ruined
+        used = {*self.fitted, *self.pooled}
+        ruined = dict.fromkeys(self.conditions.crossed, CROSSED) | self.conditions.ruined
         return {index: ruined.get(at, SOFT) for at, index in enumerate(self.footage.indices) if at not in used}
 
     @property
