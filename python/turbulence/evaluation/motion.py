@@ -71,7 +71,8 @@ def without_shimmer(raw: Iterable[Motion]) -> Iterator[Motion]:
 
 def _jolt(flow: np.ndarray) -> np.ndarray | int:
     """The flow's affine part, if that is nearly all of it."""
-    y, x = (axis[..., None] for axis in np.indices(flow.shape[:2], np.float32, sparse=True))
+    y = np.arange(flow.shape[0], dtype=np.float32)[:, None, None]
+    x = np.arange(flow.shape[1], dtype=np.float32)[None, :, None]
     few = np.dstack(np.broadcast_arrays(np.float32(1), x[:, ::8], y[::8])).reshape(-1, 3)
     target = flow[::8, ::8].reshape(-1, 2)
     weights = np.linalg.lstsq(few, target)[0]
