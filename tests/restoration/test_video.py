@@ -222,6 +222,8 @@ def test_bad_input_is_refused_before_any_work(source, options, message, pieces):
 @pytest.mark.parametrize("speed", [0, 2])
 def test_footage_without_turbulence_is_unharmed(photo, speed):
     calm = np.stack([photo[20:84, 20 + speed * time :][:, :80] for time in range(6)])
+    for time, frame in enumerate(calm):
+        frame[30:46, 10 + 3 * time :][:, :16] = photo[100:116, 100:116]
     calm = (calm + np.random.default_rng(0).normal(0, 2, calm.shape)).clip(0, 255).astype(np.uint8)
     result = restore_video(calm, preset="fast")
     assert_array_equal(result.frames, calm)
@@ -239,3 +241,11 @@ def test_repeated_frames_count_once(clip, steadied):
 def test_a_long_black_pause_stays_black(clip):
     result = restore_video(np.concatenate([clip[:5], 0 * clip[:6], clip[5:10]]), **STEADY)
     assert [frame.any() for frame in result.frames] == [True] * 5 + [False] * 6 + [True] * 5
+
+
+def test_a_calm_foreground_does_not_hide_the_shimmer_behind_it(photo):
+    scene = photo[20:116, 20:116]
+    frames = simulate(scene, d_over_r0=2, count=6, noise=0).astype(float)
+    frames[:, 28:] = scene[28:]
+    frames = (frames + np.random.default_rng(0).normal(0, 1, frames.shape)).clip(0, 255).astype(np.uint8)
+    assert_array_equal(*(restore_video(frames, d_over_r0=given, **STEADY).frames for given in (None, 2)))
