@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from turbulence.errors import InputError
-from turbulence.media import check_outputs, check_writer, depth_to_write, is_written, open_clip, open_writer
+from turbulence.media import check_outputs, depth_to_write, is_written, open_clip, open_writer
 
 SUFFIXES = [".mp4", ".mov", ".mkv", ".avi", ".webm"]
 
@@ -140,8 +140,6 @@ def test_crf_sets_the_quality(noise):
     ],
 )
 def test_options_are_checked_before_any_frame(scene, output, options, cause):
-    with pytest.raises(InputError, match=cause):
-        check_writer(output, scene(1)[0], **options)
     with pytest.raises(InputError, match=cause), open_writer(output, scene(1)[0], **options):
         pytest.fail("entered")
     assert listing() == []
@@ -270,7 +268,6 @@ def test_interrupted_writer_changes_nothing(scene, output, existing):
     before = listing()
     with pytest.raises(KeyboardInterrupt):
         interrupted()
-    check_writer(output, scene(1)[0])
     assert listing() == before
     assert is_written(output) == existing
     assert not existing or len(open_clip(output)) == 3

@@ -10,7 +10,7 @@ from turbulence.media.outputs import check_outputs, is_written, remove_drafts, w
 from turbulence.media.precision import check_levels, typical_frame
 from turbulence.media.still_writer import depth_to_write, write_still
 from turbulence.media.stills import read_still
-from turbulence.media.writers import Writer, check_writer, open_writer
+from turbulence.media.writers import Writer, open_writer
 
 __all__ = [
     "Clip",
@@ -18,7 +18,6 @@ __all__ = [
     "Writer",
     "check_levels",
     "check_outputs",
-    "check_writer",
     "depth_to_write",
     "describe",
     "is_written",

@@ -119,8 +119,6 @@ class _Muxer:
                 break
 
     def finish(self) -> None:
-        if not self._count:  # the options were only being checked
-            return
         self._encode(None)
         for _, packet in self._sound:
             self._output.mux(packet)

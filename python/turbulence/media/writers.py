@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -69,21 +68,15 @@ def open_writer(
                 put_in_place(draft, Path(output))
 
 
-def check_writer(output: Output, first_frame: np.ndarray, **options: Any) -> None:
-    """Refuse what `open_writer` would refuse of the same arguments, and write nothing."""
-    with writing(output), draft_of(output) as draft, _encoding(output, draft, first_frame, **options):
-        pass
-
-
 def _encoding(
     output: Output,
     draft: Path,
     like: np.ndarray,
-    source: Clip | None = None,
-    frames: slice = slice(None),
-    rate: float | None = None,
-    codec: str | None = None,
-    crf: float | None = None,
+    source: Clip | None,
+    frames: slice,
+    rate: float | None,
+    codec: str | None,
+    crf: float | None,
 ) -> AbstractContextManager[_Add]:
     if rate is not None:
         require_within("the frame rate", rate, 0.001, 1000)  # Matroska counts milliseconds
