@@ -123,10 +123,11 @@ def main(
     methods = {row: method for row, method in methods.items() if row in (only or methods)}
 
     title, scores = f"D/r0 = {d_over_r0:g}", {}
+    perceptual = {"lpips": True, "weights": weights} if "lpips" in priors else {}
     for number, (path, truth) in enumerate(truths.items()):
         seen = simulate(truth, d_over_r0=d_over_r0, seed=seed + number, device=device)
         case = Case(restore_all(methods, seen, path.name), truth=truth, input=seen)
-        scores |= compare({path.name: case}, lpips="lpips" in priors, weights=weights, device=device).scores
+        scores |= compare({path.name: case}, device=device, **perceptual).scores
     say_means(title, Comparison(scores), "fit", "psnr")
     if json_file:
         options = {"size": size, "frames": frames, "steps": steps, "priors": priors, "restorer": restorer, "seed": seed}
