@@ -1,17 +1,13 @@
-"""Scores on simulated footage, and P2S against exact PSFs: `python benchmarks/quality.py [PRESET...]`."""
+"""Scores on simulated footage: `python benchmarks/quality.py [PRESET...]`."""
 
 import sys
 
 import cv2
 import numpy as np
 import skimage.data
-import torch
 
 import turbulence
 from turbulence.evaluation import align, psnr
-from turbulence.optics.p2s import trained_p2s
-from turbulence.optics.psf import exact_psf
-from turbulence.optics.zernike import BLUR_MODES, noll_factor
 
 PHOTOS = skimage.data.astronaut, skimage.data.coffee, skimage.data.chelsea
 INNER = np.s_[8:-8, 8:-8]
@@ -33,18 +29,7 @@ def scores(d_over_r0: float, presets: list[str]) -> dict[str, np.ndarray]:
     return {name: np.mean(values, 0) for name, values in rows.items()}
 
 
-def p2s_error(d_over_r0: float) -> float:
-    """Mean relative L2 error, for the same coefficients."""
-    p2s = trained_p2s(torch.device("cpu"))
-    noise = torch.randn(500, len(BLUR_MODES), generator=torch.Generator().manual_seed(1))
-    coefficients = noise @ noll_factor(BLUR_MODES).float().T * d_over_r0 ** (5 / 6)
-    exact = exact_psf(coefficients, BLUR_MODES, 2, p2s.basis.shape[-1])
-    error = torch.tensordot(p2s(coefficients), p2s.basis, dims=1) - exact
-    return (error.norm(dim=(1, 2)) / exact.norm(dim=(1, 2))).mean().item()
-
-
 if __name__ == "__main__":
-    print("P2S error:", *(f"{p2s_error(strength):.1%} at D/r0 {strength};" for strength in (1, 2, 4, 6)))
     for strength in (1, 2, 3, 4):
         found = scores(strength, sys.argv[1:] or ["fast", "default"])
         print(

@@ -14,6 +14,7 @@ from turbkern import warp
 from turbulence.fitting.filters import smooth
 
 Painter = Callable[[Generator, int], Picture]
+CAMERAS = {"still": 0.38, "pan": 0.18, "hand": 0.23, "walk": 0.17, "shake": 0.04}
 
 
 class Film:
@@ -21,6 +22,7 @@ class Film:
 
     def __init__(self, random: Generator, size: int, count: int, paint: Painter = draw_scene) -> None:
         self.random, self.size, self.count, self.paint = random, size, count, paint
+        self.parallax = 0.0
         self.time = np.arange(count) - count / 2
         axis = torch.arange(size, dtype=torch.float32)
         self.grid = torch.stack(torch.meshgrid(axis, axis, indexing="xy"))
@@ -41,16 +43,23 @@ class Film:
     def camera(self) -> np.ndarray:
         """x, y, log zoom and roll: (count, 4)."""
         random, path = self.random, np.zeros((self.count, 4))
-        kind = random.choice(["still", "pan", "hand", "shake"], p=[0.42, 0.2, 0.31, 0.07])
+        kind = random.choice(list(CAMERAS), p=list(CAMERAS.values()))
         if kind == "pan":
             path[:, :2] = self.time[:, None] * random.normal(0, log_uniform(random, 0.1, 4), 2)
         if kind == "hand":
             span, speed = log_uniform(random, 1, 12), log_uniform(random, 0.3, 14)
             path[:, :2] = self.wander(span, speed) + self.wander(random.uniform(0.5, 2), speed * random.uniform(0, 0.3))
             path[:, 2:] = self.wander(2 * span, min(speed * log_uniform(random, 2e-4, 5e-3), 0.03))
+        if kind == "walk":  # fast and unsteady, past things at different depths
+            span, speed = log_uniform(random, 2, 10), log_uniform(random, 2, 12)
+            path[:, :2] = self.wander(span, speed) + self.wander(
+                random.uniform(0.6, 1.5), speed * random.uniform(0.05, 0.4)
+            )
+            path[:, 2:] = self.wander(span, speed * log_uniform(random, 5e-4, 3e-3)) + self.wander(1, speed * 3e-4)
+            self.parallax = random.uniform(0.05, 0.4)
         if kind == "shake" or (kind == "pan" and self.sometimes(0.15)):
             # Less shake than this can't be told from tilt, and nobody misses it.
-            path[:, :2] += random.normal(0, log_uniform(random, 2.7, 9), (self.count, 2))
+            path[:, :2] += random.normal(0, log_uniform(random, 5, 12), (self.count, 2))
         return path
 
     def sway(self, rms: float, reach: float, span: float) -> Tensor:
@@ -83,8 +92,8 @@ class Film:
 
     def mover(self, camera: np.ndarray, skin: Tensor) -> Tensor:
         """Colours and opacity in every frame: (count, 4, size, size)."""
-        random, fence = self.random, self.sometimes(0.08)
-        near = fence or self.sometimes(0.15)
+        random, fence = self.random, self.sometimes(0.3 if self.parallax else 0.08)
+        near = fence or self.sometimes(0.7 if self.parallax else 0.15)
         skin = skin.roll(tuple(random.integers(self.size, size=2)), (1, 2)) * random.uniform(0.25, 1)
         tone = random.uniform(0.05, 0.85) * (1 + random.normal(0, 0.2, (3, 1, 1)))
         skin = (skin - skin.mean((1, 2), keepdim=True) + torch.from_numpy(tone).float()).clamp(0, 1)
@@ -109,6 +118,10 @@ class Film:
             where = smooth(torch.from_numpy(random.normal(size=(self.size, self.size))).float(), 20)
             bend = self.sway(log_uniform(random, 1, 8), log_uniform(random, 8, 40), log_uniform(random, 2, 15))
             bend = bend * (where / where.std() + random.uniform(-0.5, 1.5)).clamp(0, 1)
+        if self.parallax:
+            depth = smooth(torch.from_numpy(random.normal(size=(self.size, self.size))).float(), 30)
+            depth = self.parallax * (depth - depth.mean()) / depth.std()
+            bend = bend + depth * 20 * torch.from_numpy(np.tanh(camera[:, :2, None, None] / 40)).float()
         frames = self.place(self.picture(self.size + 32), camera, bend, "reflection")
         movers = random.choice(6, p=[0.18, 0.3, 0.2, 0.14, 0.1, 0.08])
         skin = self.picture(self.size) if movers else frames[0]

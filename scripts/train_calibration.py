@@ -13,11 +13,11 @@ from turbulence.networks import save_weights
 from turbulence.survey.calibration import WEIGHTS, Estimator
 from turbulence.survey.evidence import EDGE_EVIDENCE, TAIL_EVIDENCE
 
-STEPS, BATCH = 2500, 128
+STEPS, BATCH = 6000, 128
 WHITENING_FLOOR = 0.05
 EDGE_SCALE, EDGE_NOISE, EDGE_DROPOUT = 0.3, 0.5, 0.5
-NOISE = 0.15  # on all the evidence, since real footage differs from ours in small ways
-TAIL_NOISE = 1.5
+NOISE = 0.05  # on all the evidence, since real footage differs from ours in small ways
+TAIL_NOISE = 0.5
 REGRET = 2.0
 Examples = dict[str, Tensor]
 

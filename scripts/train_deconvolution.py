@@ -27,7 +27,7 @@ from turbulence.fitting.stacking import contrast_of
 from turbulence.networks import save_weights
 
 NOISE_STEPS, NOISE_BATCH, NOISE_PATCH = 24_000, 12, 48
-STACK_STEPS, STACK_BATCH, STACK_PATCH = 36_000, 3, 72
+STACK_STEPS, STACK_BATCH, STACK_PATCH = 40_000, 3, 72
 QUICK_SHARE = 0.12
 
 
@@ -59,8 +59,11 @@ def learn_noise(denoiser: Denoiser) -> None:
 @torch.no_grad()
 def as_stacks(film: Example) -> Example:
     """Two of a film's steadied frames, in the form of a still's stack."""
-    frames, log_noise = train_judge.steadied(trained_judge(torch.device("cpu")), film, slice(None, None, 2))
-    truth = lay_on(film["truth"][::2].float(), torch.zeros_like(log_noise).expand(-1, 2, -1, -1), frames)
+    pair = slice(None, None, 2)
+    frames, log_noise = train_judge.steadied(
+        train_judge.judged(trained_judge(torch.device("cpu")), film, pair), film, pair
+    )
+    truth = lay_on(film["truth"][pair].float(), torch.zeros_like(log_noise).expand(-1, 2, -1, -1), frames)
     noise = log_noise.exp() * film["unit"] * film["by_channel"]
     pictures = torch.stack([to_opponent(frames), noise, to_opponent(truth)], 1)
     return {"pictures": pictures, "contrast": contrast_of(frames), "mtf": film["mtf"]}

@@ -1,5 +1,6 @@
 """Train the judge of video on simulated films: `python scripts/train_judge.py`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -7,55 +8,60 @@ from torch import Tensor
 from training import Example, optimise, pick
 from video_examples import lay_on, load_video_examples
 
-from turbulence.convrt.judge import WEIGHTS, Judge
+from turbulence.convrt.judge import WEIGHTS, Judge, Verdict
 from turbulence.convrt.steadying import carry_out
 from turbulence.fitting.filters import Nodes, luma, smooth
 from turbulence.fitting.spectra import Canvas
 from turbulence.fitting.stacking import fine_variance
 from turbulence.networks import save_weights
 
-STEPS, CLIPS_A_STEP = 5000, 3
+STEPS, CLIPS_A_STEP = 13_000, 3
 BORDER = 3
 FLICKER = 0.3  # the price of an error that changes from one frame to the next
 
 
-def steadied(judge: Judge, example: Example, pair: slice, grey: bool = False) -> tuple[Tensor, Tensor]:
-    """Some of an example's frames, and their log noise."""
-    place, clues, present, camera, local, to_view, witnesses, background = (
-        example[name][pair].float()
-        for name in ("place_clues", "clues", "present", "camera", "local", "to_view", "witnesses", "background")
-    )
-    if grey:
-        witnesses, background = luma(witnesses), luma(background)
-    nodes = Nodes(witnesses.shape[-2:], 4, place.device)
+def judged(judge: Judge, example: Example, pair: slice) -> Verdict:
+    place, clues, present = (example[name][pair].float() for name in ("place_clues", "clues", "present"))
     clip = example["clip_clues"].expand(len(place), -1)
     if judge.training:  # with so few clips, exact figures would tell which one it is
         clip = clip + 0.25 * judge.clip.spread * torch.randn(clip.shape[1])
-    verdict = judge(clip, place, clues, present)
-    frames, _, log_noise = carry_out(verdict, camera, local, to_view, witnesses, background, nodes)
+    return judge(clip, place, clues, present)
+
+
+def steadied(verdict: Verdict, example: Example, pair: slice) -> tuple[Tensor, Tensor]:
+    """Some of an example's frames, and their log noise."""
+    parts = [example[name][pair].float() for name in ("camera", "local", "to_view", "witnesses", "background")]
+    nodes = Nodes(example["truth"].shape[-2:], 4, torch.device("cpu"))
+    frames, _, log_noise = carry_out(verdict, *parts, nodes)
     return frames, nodes.spread(log_noise)
 
 
 def losses(judge: Judge, example: Example, pair: slice) -> Tensor:
-    """The log error after a mild Wiener filter, that of its change from frame to frame, and the noise's misfit."""
-    frames, log_noise = steadied(judge, example, pair, grey=True)
-    truth, canvas = luma(example["truth"][pair].float()), Canvas(frames.shape[-2:], frames.device)
-    mtf = example["frames_mtf"].clone()
+    """Log errors after a mild Wiener filter: of the geometry, of its flicker, and of the picture. Then the noise's.
+
+    The witnesses answer only for the picture, against a truth that is laid on it. They would otherwise learn to blur
+    wherever the tilt is unknown.
+    """
+    verdict = judged(judge, example, pair)
+    grey = example | {name: luma(example[name][pair].float()) for name in ("witnesses", "background", "truth")}
+    grey |= {name: example[name][pair] for name in ("camera", "local", "to_view")}
+    fixed = {name: value.detach() for name, value in vars(verdict).items()}
+    placed, _ = steadied(replace(verdict, witnesses=fixed["witnesses"]), grey, slice(None))
+    weighed = Verdict(**fixed | {"witnesses": verdict.witnesses, "log_noise": verdict.log_noise})
+    frames, log_noise = steadied(weighed, grey, slice(None))
+
+    canvas, mtf = Canvas(frames.shape[-2:], frames.device), example["frames_mtf"].clone()
     mtf[:2] = 1
     gain = canvas.gain(mtf.cummin(0).values)
-
-    def filtered(pictures: Tensor, gain: Tensor) -> Tensor:
-        return canvas.crop(canvas.filter(canvas.embed(pictures), gain))
-
-    soft = canvas.crop(canvas.filter(canvas.extend(truth), gain))
-    inner = torch.zeros_like(truth)
+    soft = canvas.crop(canvas.filter(canvas.extend(grey["truth"]), gain))
+    stray = frames - lay_on(soft, torch.zeros_like(soft).expand(-1, 2, -1, -1), frames.detach())
+    inner = torch.zeros_like(soft)
     inner[..., BORDER:-BORDER, BORDER:-BORDER] = 1
-    error = filtered((frames - soft) * smooth(inner, 1), (gain + 0.05) / (gain**2 + 0.15**2)) / example["unit"].sqrt()
-    with torch.no_grad():
-        stray = frames - lay_on(soft, torch.zeros_like(soft).expand(-1, 2, -1, -1), frames)
-        noise = torch.stack([fine_variance(one[None]) for one in stray]) / example["unit"] + 1e-4
-    misfit = (log_noise - noise.log()).square().mean()
-    return torch.stack([(error.square().mean() + 0.05).log(), (error.diff(dim=0).square().mean() + 0.05).log(), misfit])
+    errors = canvas.embed(torch.stack([placed - soft, stray]) * smooth(inner, 1)) / example["unit"].sqrt()
+    geometry, picture = canvas.crop(canvas.filter(errors, (gain + 0.05) / (gain**2 + 0.15**2)))
+    noise = torch.stack([fine_variance(one[None]) for one in stray.detach()]) / example["unit"] + 1e-4
+    logs = [(error.square().mean() + 0.05).log() for error in (geometry, geometry.diff(dim=0), picture)]
+    return torch.stack([*logs, (log_noise - noise.log()).square().mean()])
 
 
 def train(examples: list[Example], steps: int = STEPS) -> Judge:
@@ -71,7 +77,7 @@ def train(examples: list[Example], steps: int = STEPS) -> Judge:
     def loss() -> Tensor:
         first = 2 * int(torch.randint(2, ()))
         parts = torch.stack([losses(judge, one, slice(first, first + 2)) for one in pick(examples, CLIPS_A_STEP)])
-        return parts.sum(0) @ torch.tensor([1, FLICKER, 0.05])
+        return parts.sum(0) @ torch.tensor([1, FLICKER, 1, 0.05])
 
     optimise(judge, loss, steps, (6e-3, 6e-3), decay=0.05)
     return judge.eval()

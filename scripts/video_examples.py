@@ -11,15 +11,15 @@ from training import Example, stored
 
 from turbkern import warp
 from turbulence.convrt.background import Background
-from turbulence.convrt.steadying import SteadyingSettings, noise_by_channel, study_motion
+from turbulence.convrt.steadying import noise_by_channel, study_motion
 from turbulence.convrt.witnesses import LAGS, call_witnesses
 from turbulence.fitting.colour import to_opponent
 from turbulence.fitting.filters import Nodes, luma, slopes, smooth
-from turbulence.fitting.registration import flow_step
+from turbulence.fitting.registration import RegistrationSettings, flow_step
 from turbulence.optics.resampling import displace
 from turbulence.survey.evidence import gather_evidence
 
-COUNT = 2400
+COUNT = 2800
 WITNESSES = 2 * len(LAGS) + 2
 
 
@@ -61,7 +61,7 @@ def draw_video_example(seed: int, paint: Painter = draw_scene) -> Example:
     count = int(random.integers(18, 35) if random.random() < 0.85 else log_uniform(random, 2, 18))
     footage = draw_film(random, int(random.choice([96, 128, 176], p=[0.4, 0.5, 0.1])), count, paint)
     frames = footage.frames.contiguous()
-    motion = study_motion(frames, SteadyingSettings())
+    motion = study_motion(frames, RegistrationSettings())
     guesses = motion.guesses
     chosen = [int(first) + step for first in random.integers(count - 1, size=2) for step in (0, 1)]
     seen = list(call_witnesses(frames, motion.tracks, motion.background, guesses, motion.unit, chosen))

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from turbulence.convrt.paper import FieldSettings
-from turbulence.convrt.steadying import SteadyingSettings
 from turbulence.errors import InputError, require_within
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.media.formats import MAX_SIDE
@@ -31,8 +30,9 @@ class Settings:
     tiles: TileSettings = field(default_factory=TileSettings)
     windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
-    steadying: SteadyingSettings = field(default_factory=SteadyingSettings)
     deconvolve: bool = False
+    quick: bool = False
+    """Whether a video's frames get one round of deconvolution, and not four."""
     supervised: bool = False
     """Whether the frames are another restorer's."""
     # A fit with no settings is not run.
@@ -42,7 +42,7 @@ class Settings:
 
 
 PRESETS = {
-    "fast": Settings("fast", deconvolve=True),
+    "fast": Settings("fast", deconvolve=True, quick=True),
     "default": Settings("default", deconvolve=True, joint=JointSettings()),
     "paper": Settings(
         "paper", selection=SelectionSettings(pool=False), tiles=TileSettings(size=320), paper=PaperSettings()

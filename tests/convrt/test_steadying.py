@@ -4,12 +4,13 @@ import skimage.data
 import torch
 
 import turbulence
-from turbulence.convrt.steadying import SteadyingSettings, steady, study_motion
+from turbulence.convrt.steadying import steady, study_motion
 from turbulence.convrt.tracks import Tracks
 from turbulence.fitting.filters import Nodes, smooth
+from turbulence.fitting.registration import RegistrationSettings
 
 COUNT, SIZE = 16, 96
-SETTINGS = SteadyingSettings()
+SETTINGS = RegistrationSettings()
 SCENE = torch.from_numpy(skimage.data.coffee()[::2, ::2].astype(np.float32) / 255).permute(2, 0, 1)
 
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from turbulence.fitting.colour import from_opponent, to_opponent
-from turbulence.fitting.filters import Nodes, conjugate_gradients, differences, differences_adjoint
+from turbulence.fitting.filters import Nodes, conjugate_gradients
 from turbulence.fitting.spectra import Canvas, power_curve
 
 CPU = torch.device("cpu")
@@ -26,11 +26,6 @@ def test_nodes_interpolate_and_collect_is_the_transpose(height, width, spacing):
     assert (nodes.spread(field) * picture).sum() == pytest.approx(
         (field * nodes.collect(picture)).sum().item(), abs=1e-3
     )
-
-
-def test_differences_adjoint_is_the_transpose():
-    picture, steps = noise(9, 7), differences(noise(9, 7, seed=1))
-    torch.testing.assert_close((differences(picture) * steps).sum(), (picture * differences_adjoint(steps)).sum())
 
 
 def test_conjugate_gradients_solves_each_item_alone():

@@ -28,10 +28,10 @@ def follow_camera(tracks: Tracks, detail: Tensor) -> Tensor:
     centre, radius = at[:2].mean(1, keepdim=True), at[:2].std()
     basis = torch.cat([(at[:2] - centre) / radius, at[2:]])
     trust = (detail / (detail + detail.flatten().median() + 1e-12))[:-1].flatten(2) + 1e-3
-    fitted = flow.median(2, keepdim=True).values
+    fitted = flow.quantile(0.5, 2, keepdim=True)
     for _ in range(6):
         miss = (flow - fitted).square().sum(1, keepdim=True)
-        weighted = basis * trust / (1 + miss / (4 * miss.median(2, keepdim=True).values + 1e-3)) ** 2
+        weighted = basis * trust / (1 + miss / (4 * miss.quantile(0.5, 2, keepdim=True) + 1e-3)) ** 2
         fit = torch.linalg.solve(weighted @ basis.T + 1e-6 * torch.eye(3).to(flow), weighted @ flow.mT).mT
         fitted = fit @ basis
     strain = (fit[..., :2] / radius).clamp(-_MOST_STRAIN, _MOST_STRAIN)

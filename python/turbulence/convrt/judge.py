@@ -52,6 +52,13 @@ def _conv(inputs: int, outputs: int, dilation: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation, padding_mode="replicate")
 
 
+def _decide(merits: Tensor) -> Tensor:
+    """Half a jitter looks no better than all. So lean further to the best camera guess, and further still to the
+    first half of them, in which the camera moves smoothly, or to the second."""
+    sides = merits.unflatten(-1, (2, -1))
+    return (1.5 * sides + 1.5 * sides.logsumexp(-1, keepdim=True)).flatten(-2)
+
+
 class Judge(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -84,7 +91,8 @@ class Judge(nn.Module):
         )
         merit = self.weigh((heard + context[:, None]).flatten(0, 1)).float().view(*batch, *state.shape[-2:])
         merit = merit + torch.log(present[:, :, 0] + 1e-6) * 3 + F.pad(for_background, (0, 0, 0, 0, 0, batch[1] - 1))
-        shift, strain = self.camera(clip).float().unflatten(1, (2, -1)).softmax(2).unbind(1)
+        camera = self.camera(clip).float().unflatten(1, (2, -1))
+        shift, strain = (camera if self.training else _decide(camera)).softmax(2).unbind(1)
         return Verdict(shift, strain, local.softmax(1), merit.softmax(1), log_noise - 4)
 
 

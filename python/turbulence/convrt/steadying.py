@@ -20,11 +20,6 @@ from turbulence.progress import Advance
 
 
 @dataclass(frozen=True)
-class SteadyingSettings:
-    registration: RegistrationSettings = RegistrationSettings()  # noqa: RUF009 (frozen)
-
-
-@dataclass(frozen=True)
 class Steadied:
     frames: Tensor  # (T, C, H, W)
     noise: Tensor  # (T, C, H, W): the variance of `frames` in opponent colours
@@ -40,12 +35,12 @@ class Motion:
     unit: Tensor  # the frames' mean squared slope
 
 
-def study_motion(frames: Tensor, settings: SteadyingSettings) -> Motion:
-    nodes = Nodes(frames.shape[-2:], settings.registration.spacing, frames.device)
+def study_motion(frames: Tensor, settings: RegistrationSettings) -> Motion:
+    nodes = Nodes(frames.shape[-2:], settings.spacing, frames.device)
     detail = nodes.mean(squared_slope(luma(frames), 1))[:, None]
     tracks = Tracks.of(frames, nodes)
     camera = follow_camera(tracks, detail)
-    background = find_background(frames, camera, settings.registration)
+    background = find_background(frames, camera, settings)
     return Motion(tracks, background, guess_tilts(tracks, camera, background, detail), detail.mean() + 1e-12)
 
 
@@ -78,7 +73,7 @@ def noise_by_channel(background: Background) -> Tensor:
     return len(variance) * variance / variance[0]
 
 
-def steady(frames: Tensor, settings: SteadyingSettings, advance: Advance = lambda share: None) -> Steadied:
+def steady(frames: Tensor, settings: RegistrationSettings, advance: Advance = lambda share: None) -> Steadied:
     """For (T, C, H, W) frames of one shot."""
     motion, judge = study_motion(frames, settings), trained_judge(frames.device)
     guesses, nodes = motion.guesses, motion.tracks.nodes

@@ -1,18 +1,17 @@
 """Where each place in a frame is in the frames around it, by chaining the flows between neighbours."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from turbkern import warp
 from turbulence.fitting.filters import Nodes, luma
-
-_SMALLEST = 64  # pixels; OpenCV's flow refuses or crashes on less
+from turbulence.fitting.optical_flow import inverse_search
 
 
 def follow(field: Tensor, flow: Tensor, nodes: Nodes) -> Tensor:
@@ -36,20 +35,15 @@ class Tracks:
 
     @classmethod
     def of(cls, frames: Tensor, nodes: Nodes) -> Self:
-        """By dense inverse search (Kroeger et al. 2016), which follows small, fast things that a pyramid loses."""
-        import cv2
-
-        grey, (height, width) = luma(frames), frames.shape[-2:]
-        spread = 6 * grey.std() + 1e-9
-        grey = F.pad(grey, (0, max(_SMALLEST - width, 0), 0, max(_SMALLEST - height, 0)), mode="replicate")
-        levels = (255 * (grey[:, 0] - grey.min()) / (grey.max() - grey.min()).clamp(min=spread / 2)).round()
-        pictures = levels.byte().cpu().numpy()
-        solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-        flows = frames.new_zeros(2, len(frames) - 1, 2, *nodes.shape)
-        for direction, index in np.ndindex(flows.shape[:2]):
-            flow = solver.calc(pictures[index + direction], pictures[index + 1 - direction], None)  # type: ignore[call-overload]
-            flows[direction, index] = nodes.mean(torch.from_numpy(flow)[:height, :width].permute(2, 0, 1).to(frames))
-        return cls(flows[0], flows[1], nodes)
+        grey = luma(frames)[:, 0]
+        span = (grey.max() - grey.min()).clamp(min=1e-9)
+        pictures = (255 * (grey - grey.min()) / span).round().byte().cpu().numpy()
+        firsts, seconds = [*pictures[:-1], *pictures[1:]], [*pictures[1:], *pictures[:-1]]
+        flows = frames.new_zeros(len(firsts), 2, *nodes.shape)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            for index, flow in enumerate(pool.map(partial(inverse_search, finest_scale=1), firsts, seconds)):
+                flows[index] = nodes.mean(torch.from_numpy(flow).to(frames).permute(2, 0, 1))
+        return cls(flows[: len(frames) - 1], flows[len(frames) - 1 :], nodes)
 
     def chains(self, reach: int) -> Iterator[tuple[int, slice, Tensor, Tensor]]:
         """Each lag up to `reach`, both ways: the frames that have one at that lag, their flows to it, and the doubt.

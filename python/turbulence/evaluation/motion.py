@@ -12,6 +12,7 @@ import numpy as np
 
 from turbulence.evaluation.alignment import positions, resample
 from turbulence.evaluation.footage import as_bytes, grey, levels
+from turbulence.fitting.optical_flow import inverse_search
 
 _FINEST_FLOW = 2**20  # pixels; a larger frame's flow is found at half its size, or less
 _REACH = 3  # pairs on each side over which the flow's shimmer is averaged out
@@ -21,10 +22,8 @@ _TRACKS = 80
 
 
 def optical_flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """DIS flow (Kroeger et al. 2016) of (H, W) bytes: `second` at p + flow(p) shows what `first` does at p."""
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    solver.setFinestScale(max(math.ceil(math.log(first.size / _FINEST_FLOW, 4)), 0))
-    return solver.calc(first, second, None)  # type: ignore[call-overload]
+    """Of (H, W) bytes: `second` at p + flow(p) shows what `first` does at p."""
+    return inverse_search(first, second, max(math.ceil(math.log(first.size / _FINEST_FLOW, 4)), 0))
 
 
 def _squared_length(vectors: np.ndarray) -> np.ndarray:

@@ -28,12 +28,6 @@ def differences(pictures: Tensor) -> Tensor:
     )
 
 
-def differences_adjoint(steps: Tensor) -> Tensor:
-    """The transpose of `differences`, for steps that are zero at the far edges."""
-    along_x, along_y = steps
-    return along_x.roll(1, -1) - along_x + along_y.roll(1, -2) - along_y
-
-
 @functools.lru_cache(128)
 def _gaussian(length: int, sigma: float, stride: int, device: torch.device) -> Band:
     centres = torch.arange(math.ceil(length / stride)) * stride

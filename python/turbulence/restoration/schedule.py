@@ -166,7 +166,7 @@ class Schedule:
 
         def measure(window: Window, tile: Tile, part: tuple[slice, ...], tiles: TileSettings) -> float:
             frames = self._reel.piece(window, tile.parts(tiles)[0], self._device)[part]
-            return tremor(study_motion(frames, self._settings.steadying).background)
+            return tremor(study_motion(frames, self._settings.registration).background)
 
         glimpse = slice(_GLIMPSE), slice(None), slice(256), slice(256)
         with self._tally.stages({"calibrate": 1e-9}).run("calibrate"):

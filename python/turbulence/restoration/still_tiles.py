@@ -187,7 +187,9 @@ class TiledStill:
         def amend(blurred: Tensor, noise: Tensor, mtf: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             # The fit takes a lone frame for exact.
             blurred, noise = blurred.lerp(to_opponent(stack.image), stack.alone), noise.lerp(stack.noise, stack.alone)
-            return blend.amend(blurred, noise, mtf) if blend else (blurred, noise, mtf)
+            if blend:
+                blurred, noise, mtf = blend.amend(blurred, noise, mtf)
+            return blurred, noise * blur.noise_gain, mtf
 
         if not self.settings.deconvolve:
             return None

@@ -20,12 +20,12 @@ from turbulence.survey.calibration import Calibration, Sample
 
 def window_costs(settings: Settings) -> dict[str, float]:
     """Each stage's seconds for a million pixels, on two CPU cores."""
-    return {"steady": 0.8} | ({"deconvolve": 0.5 if settings.preset == "fast" else 1.8} if settings.deconvolve else {})
+    return {"steady": 0.8} | ({"deconvolve": 0.5 if settings.quick else 1.8} if settings.deconvolve else {})
 
 
 def survey_window(frames: Tensor, settings: Settings) -> Sample:
     """What a piece of at least two frames says of the blur."""
-    background = study_motion(frames, settings.steadying).background
+    background = study_motion(frames, settings.registration).background
     # Noise is judged by how frames differ, so the camera's motion goes first, in whole pixels to keep it white.
     shifts = background.views.camera_shifts().round().long().tolist()
     held = torch.stack([frame.roll((-y, -x), (1, 2)) for frame, (x, y) in zip(frames, shifts, strict=True)])
@@ -52,13 +52,13 @@ def restore_window(
 
 def _steady_and_sharpen(frames: Tensor, blur: Calibration | None, settings: Settings, stages: Stages) -> Steadied:
     with stages.run("steady") as advance:
-        steadied = steady(frames, settings.steadying, advance)
+        steadied = steady(frames, settings.registration, advance)
     if blur is None or not settings.deconvolve:
         return steadied
     with stages.run("deconvolve") as advance:
         contrast = contrast_of(steadied.frames)
         for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
-            sharp = deconvolve(to_opponent(frame), noise, blur.mtf, contrast, quick=settings.preset == "fast")
+            sharp = deconvolve(to_opponent(frame), noise * blur.noise_gain, blur.mtf, contrast, quick=settings.quick)
             frame.lerp_(from_opponent(sharp), float(settings.sharpen))
             advance(1 / len(frames))
     return steadied

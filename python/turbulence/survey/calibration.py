@@ -24,7 +24,8 @@ WEIGHTS = files(__package__) / "calibration.npz"
 _MEMBERS = 6
 # A camera that denoises has also sharpened and bent the tones, by amounts that we can't know. Undoing all of the
 # blur would then ring, so only this share of it, in decibels, is claimed.
-_PROCESSED_SHARE = 0.45
+_PROCESSED_SHARE = 0.48
+_PROCESSED_NOISE = 8.0  # its noise has this much more variance at middle frequencies than the finest ones tell
 _BLANK = 1e-10  # less detail than this is rounding error
 
 
@@ -56,6 +57,7 @@ class Sample:
 class Calibration:
     optics: Optics
     mtf: Tensor  # (RINGS,): the stack's transfer function, which need not be the textbook one of `optics`
+    noise_gain: float = 1.0  # what to multiply a measured noise variance by
 
 
 class Estimator(nn.Module):
@@ -106,14 +108,15 @@ def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, samplin
     """
     evidence = torch.stack([sample.evidence for sample in samples])
     detail = evidence.new_tensor([sample.detail for sample in samples])
-    share = detail / detail.sum()
+    trust = detail / detail.sum()
     estimates = trained_estimator(evidence.device)(evidence)
-    mtf, strength, pixels = (torch.tensordot(share, estimate.mean(0), dims=1) for estimate in estimates)
+    mtf, strength, pixels = (torch.tensordot(trust, estimate.mean(0), dims=1) for estimate in estimates)
     if detail.max() < _BLANK or not any(sample.changes for sample in samples):
         return nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling)
     if d_over_r0 is not None or sampling is not None:
         return nearest_textbook(mtf, d_over_r0, sampling)
-    raw, short = share @ evidence.new_tensor([(sample.rawness, sample.shortfall) for sample in samples])
+    raw, short = trust @ evidence.new_tensor([(sample.rawness, sample.shortfall) for sample in samples])
     mtf = at_least(mtf, torch.stack([sample.power for sample in samples]).mean(0), short.item())
     optics = Optics(strength.clamp(0, MAX_D_OVER_R0).item(), pixels.clamp(*SAMPLING_RANGE).item())
-    return Calibration(optics, mtf ** (_PROCESSED_SHARE + (1 - _PROCESSED_SHARE) * raw))
+    share = _PROCESSED_SHARE + (1 - _PROCESSED_SHARE) * raw
+    return Calibration(optics, mtf**share, _PROCESSED_NOISE ** (1 - raw.item()))

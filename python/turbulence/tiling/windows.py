@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from turbkern import warp
 from turbulence.fitting.filters import Nodes, luma, smooth
+from turbulence.fitting.optical_flow import inverse_search
 from turbulence.fitting.registration import RegistrationSettings, register
 from turbulence.optics.resampling import displace
 from turbulence.tiling.tiles import TileSettings, spans, split, stitch
@@ -16,7 +16,6 @@ from turbulence.tiling.tiles import TileSettings, spans, split, stitch
 # Registration's filters are matrix products, whose cost for a pixel grows with the picture's side.
 _BLOCKS = TileSettings(size=288, overlap=40)
 _SPACING = 4  # pixels between the nodes of the warp that is carried on
-_SMALLEST_FLOW = 32  # OpenCV's flow refuses small pictures
 
 
 @dataclass(frozen=True)
@@ -82,12 +81,5 @@ def _gap(fixed: Tensor, moving: Tensor, settings: RegistrationSettings) -> Tenso
 
 def _motion(now: Tensor, before: Tensor) -> Tensor:
     """Roughly where each point of an (h, w) picture was, however far it has come: (2, h, w)."""
-    import cv2
-
-    height, width = now.shape
-    margins = [(0, 0), (0, max(_SMALLEST_FLOW - height, 0)), (0, max(_SMALLEST_FLOW - width, 0))]
-    pair = np.pad((torch.stack([now, before]).clamp(0, 1) * 255).round().byte().cpu().numpy(), margins, "edge")
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    solver.setFinestScale(0)
-    flow = solver.calc(pair[0], pair[1], None)  # type: ignore[call-overload]
-    return torch.from_numpy(flow[:height, :width]).permute(2, 0, 1).to(now)
+    pair = (torch.stack([now, before]).clamp(0, 1) * 255).round().byte().cpu().numpy()
+    return torch.from_numpy(inverse_search(pair[0], pair[1], 0)).permute(2, 0, 1).to(now)
