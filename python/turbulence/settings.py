@@ -33,6 +33,8 @@ class Settings:
     deconvolve: bool = False
     quick: bool = False
     """Whether a video's frames get one round of deconvolution, and not four."""
+    caution: float = 0.7
+    """How far video falls back to its frames where tilt can't be told from real motion."""
     supervised: bool = False
     """Whether the frames are another restorer's."""
     # A fit with no settings is not run.

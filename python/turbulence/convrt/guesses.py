@@ -33,7 +33,7 @@ CLIP_CLUES = 4 * CAMERA_GUESSES + PLACE_CLUES + 10
 @dataclass(frozen=True)
 class Guesses:
     camera: Tensor  # (T, CAMERA_GUESSES, 2, 3): the tilt that the whole frame shares, as an affine flow
-    local: Tensor  # (T, LOCAL_GUESSES, 2, h, w): the rest. The first is the background's
+    local: Tensor  # (T, LOCAL_GUESSES, 2, h, w): the rest. The first is the background's; the last is 0
     to_view: Tensor  # (T, 3, 3): from a frame to its view of the background
     place_clues: Tensor  # (T, PLACE_CLUES, h, w)
     clip_clues: Tensor  # (CLIP_CLUES,)

@@ -12,7 +12,7 @@ from turbulence.convrt.judge import Verdict, trained_judge
 from turbulence.convrt.tracks import Tracks, follow
 from turbulence.convrt.witnesses import call_witnesses, through_view
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.filters import Nodes, luma, squared_slope
+from turbulence.fitting.filters import Nodes, luma, smooth, squared_slope
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.fitting.stacking import fine_variance
 from turbulence.optics.resampling import displace
@@ -25,6 +25,7 @@ class Steadied:
     noise: Tensor  # (T, C, H, W): the variance of `frames` in opponent colours
     tilt: Tensor  # (T, 2, h, w): what was taken out
     nodes: Nodes
+    doubt: Tensor  # (T, 1, h, w): 1 where tilt couldn't be told from real motion, so that nothing was moved
 
 
 @dataclass(frozen=True)
@@ -84,8 +85,10 @@ def steady(frames: Tensor, settings: RegistrationSettings, advance: Advance = la
         one = slice(index, index + 1)
         verdict = judge(guesses.clip_clues[None], guesses.place_clues[one], seen.clues[None], seen.present[None])
         tilts = guesses.camera[one], guesses.local[one], guesses.to_view[one]
-        parts.append(carry_out(verdict, *tilts, seen.pictures[None], seen.background[None], nodes))
+        done = carry_out(verdict, *tilts, seen.pictures[None], seen.background[None], nodes)
+        parts.append((*done, verdict.local[:, -1:]))
         advance(0.5 / len(frames))
-    steadied, tilt, log_noise = map(torch.cat, zip(*parts, strict=True))
+    steadied, tilt, log_noise, unmoved = map(torch.cat, zip(*parts, strict=True))
     noise = nodes.spread(log_noise).exp() * (motion.unit * noise_by_channel(motion.background))
-    return Steadied(steadied, noise, tilt, nodes)
+    doubt = smooth(unmoved, 2) * torch.exp(-tilt.square().sum(1, keepdim=True) / 2)
+    return Steadied(steadied, noise, tilt, nodes, doubt)

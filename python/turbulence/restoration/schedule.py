@@ -21,7 +21,7 @@ from turbulence.restoration.reel import Reel, Window
 from turbulence.restoration.window import restore_window, survey_window, window_costs
 from turbulence.settings import Settings
 from turbulence.survey.air import trembling_share, tremor
-from turbulence.survey.calibration import Calibration, Sample, calibrate
+from turbulence.survey.calibration import VIDEO_SHARE, Calibration, Sample, calibrate
 from turbulence.tiling.tiles import Tile, TileSettings, split, stitch, within_memory
 from turbulence.tiling.windows import join, split_in_time
 from turbulence.tiling.work import Folder, Work
@@ -114,7 +114,7 @@ class Schedule:
         for windows, each in zip(shots, pieces, strict=True):
             jobs = {f"sample-{windows[0].name}-{index}": partial(self._sample, *at) for index, at in enumerate(each)}
             samples, settings, shot = self._work.share(jobs), self._settings, windows[0].positions[0]
-            blur = calibrate(samples, settings.d_over_r0, settings.sampling)
+            blur = calibrate(samples, settings.d_over_r0, settings.sampling, VIDEO_SHARE)
             if settings.d_over_r0 is None and settings.sampling is None and settings.fields is None:
                 richest = max(zip(samples, each, strict=True), key=lambda pair: pair[0].detail)[1]
                 air = self.air[shot] = self._work.get(f"air-{shot}", partial(self._air, richest, each))
@@ -189,14 +189,17 @@ class Schedule:
         settings, frames = self._settings, self._reel.piece(window, tile, self._device)
         stages = self._tally.stages(_piece_costs(settings, len(frames), tile))
         air = self.air.get(window.shot.positions[0], 1)
-        steadied = restore_window(frames, self.blurs.get(window.shot.positions[0]), settings, stages, self._priors)
+        restored, tilt = restore_window(
+            frames, self.blurs.get(window.shot.positions[0]), settings, stages, self._priors
+        )
         few = frames[len(frames) // 2 - 1 :][:3, :, :256, :256] if len(frames) > 1 else frames.expand(2, -1, -1, -1)
         stack, _ = stack_frames(few, settings.registration)
-        return (steadied.frames if air == 1 else frames.lerp(steadied.frames, air)).cpu(), Measures(
+        tilt = stack.flow if tilt is None else tilt
+        return (restored if air == 1 else frames.lerp(restored, air)).cpu(), Measures(
             weight=stack.contrast.item() * (len(frames) - 1),
-            tilt_variance=steadied.tilt.square().mean().item(),
+            tilt_variance=tilt.square().mean().item(),
             noise=(stack.noise[0].median() * len(few)).sqrt().item() * window.shot.tone.span,
-            correlation=tilt_correlation(steadied.tilt, steadied.nodes.spacing),
+            correlation=tilt_correlation(tilt, stack.nodes.spacing),
         )
 
     def _window(

@@ -24,7 +24,7 @@ WEIGHTS = files(__package__) / "calibration.npz"
 _MEMBERS = 6
 # A camera that denoises has also sharpened and bent the tones, by amounts that we can't know. Undoing all of the
 # blur would then ring, so only this share of it, in decibels, is claimed.
-_PROCESSED_SHARE = 0.48
+STILL_SHARE, VIDEO_SHARE = 0.48, 0.75  # a video's frames, with fewer witnesses, are deconvolved more warily anyway
 _PROCESSED_NOISE = 8.0  # its noise has this much more variance at middle frequencies than the finest ones tell
 _BLANK = 1e-10  # less detail than this is rounding error
 
@@ -101,7 +101,12 @@ def nearest_textbook(mtf: Tensor, d_over_r0: float | None = None, sampling: floa
     return Calibration(Optics(strengths[row], samplings[column]), curves[row, column])
 
 
-def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, sampling: float | None = None) -> Calibration:
+def calibrate(
+    samples: Sequence[Sample],
+    d_over_r0: float | None = None,
+    sampling: float | None = None,
+    processed_share: float = STILL_SHARE,
+) -> Calibration:
     """One blur for a scene, from its tiles, each trusted as far as it has detail.
 
     A D/r0 or a sampling that the caller knows is taken as it is.
@@ -118,5 +123,5 @@ def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, samplin
     raw, short = trust @ evidence.new_tensor([(sample.rawness, sample.shortfall) for sample in samples])
     mtf = at_least(mtf, torch.stack([sample.power for sample in samples]).mean(0), short.item())
     optics = Optics(strength.clamp(0, MAX_D_OVER_R0).item(), pixels.clamp(*SAMPLING_RANGE).item())
-    share = _PROCESSED_SHARE + (1 - _PROCESSED_SHARE) * raw
+    share = processed_share + (1 - processed_share) * raw
     return Calibration(optics, mtf**share, _PROCESSED_NOISE ** (1 - raw.item()))
