@@ -24,6 +24,8 @@ def as_flow(maps: Tensor, at: Tensor) -> Tensor:
 def follow_camera(tracks: Tracks, detail: Tensor) -> Tensor:
     """Fitted to the motion of most of the `detail` (T, 1, h, w), so that things that cross the scene don't sway it."""
     flow = tracks.forward.flatten(2)
+    if not len(flow):
+        return torch.eye(3).to(flow)[None]
     at = points(tracks.nodes.shape, tracks.nodes.spacing, flow.device).flatten(1)
     centre, radius = at[:2].mean(1, keepdim=True), at[:2].std()
     basis = torch.cat([(at[:2] - centre) / radius, at[2:]])

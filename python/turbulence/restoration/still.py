@@ -151,7 +151,7 @@ def restore_image(
 
     outcome = within_memory(attempt, settings.tiles)
     if progress:  # pieces that were done before, or elsewhere, have not been counted
-        progress("join", 1)
+        progress(list(outcome.seconds)[-1] if outcome.seconds else "read", 1)
     image = as_float(survey.sensor.example).to(where, copy=True)  # for the bars, if any
     Tile(*survey.sensor.area).of(image).copy_(survey.tone.undo(outcome.picture))
     richest = max(outcome.patches, key=lambda each: each.sample.detail)

@@ -13,6 +13,7 @@ from torch import Tensor
 from turbulence.fitting.colour import from_opponent, to_opponent
 from turbulence.fitting.deconvolution import deconvolve
 from turbulence.fitting.filters import Nodes
+from turbulence.fitting.overlays import overlays
 from turbulence.fitting.pooling import Blend, Pool
 from turbulence.fitting.stacking import StillStack, stack_still
 from turbulence.progress import Stages
@@ -174,7 +175,8 @@ class TiledStill:
         blend = Blend(stack, pool, blur.mtf) if pool else None
         plain = blend.image if blend else stack.image
         sharp = self._as_published(tile) if self.settings.paper else self._sharpen(tile, stack, blend, blur)
-        image = plain if sharp is None else plain.lerp(sharp, share * float(self.settings.sharpen))
+        strength = share * self.settings.sharpen * (1 - overlays(self.best.of(tile, self.device).frames))
+        image = plain if sharp is None else plain.lerp(sharp, strength)
         return blend.settle(image) if blend else image
 
     def _as_published(self, tile: Tile) -> Tensor:

@@ -9,6 +9,7 @@ from turbulence.convrt.tracks import Tracks
 from turbulence.fitting.colour import from_opponent, to_opponent
 from turbulence.fitting.deconvolution import deconvolve
 from turbulence.fitting.filters import Nodes
+from turbulence.fitting.overlays import overlays
 from turbulence.fitting.stacking import contrast_of
 from turbulence.priors import Priors
 from turbulence.progress import Stages
@@ -61,10 +62,10 @@ def _steady_and_sharpen(
         steadied = steady(frames, settings.registration, advance)
     if blur is not None and settings.deconvolve:
         with stages.run("deconvolve") as advance:
-            contrast = contrast_of(steadied.frames)
+            contrast, share = contrast_of(steadied.frames), settings.sharpen * (1 - overlays(frames))
             for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
                 sharp = deconvolve(to_opponent(frame), noise * blur.noise_gain, blur.mtf, contrast, settings.quick)
-                frame.lerp_(from_opponent(sharp), float(settings.sharpen))
+                frame.lerp_(from_opponent(sharp), share)
                 advance(1 / len(frames))
     # Sharpening what still shimmers makes the shimmer plainer, so such places stay nearer to the frames as they came.
     caution = settings.caution * steadied.nodes.spread(steadied.doubt) * (len(frames) > 1)
