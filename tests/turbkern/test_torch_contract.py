@@ -240,8 +240,11 @@ def test_deterministic_results_repeat_bit_for_bit(op, device, deterministic, thr
 @every_op
 @pytest.mark.parametrize("count", [1, 2, 7])
 def test_any_thread_count(op, count, threads):
-    threads(count)
+    # The reference runs on the usual threads: late in a long process, torch's own op has hung on seven.
     assert_matches_reference(CROWDED[op])
+    expected = CROWDED[op].results()
+    threads(count)
+    torch.testing.assert_close(CROWDED[op].results(), expected, rtol=1e-4, atol=1e-3)
 
 
 def test_kernels_get_torchs_thread_count(threads):
