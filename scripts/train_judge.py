@@ -31,7 +31,7 @@ def judged(judge: Judge, example: Example, pair: slice) -> Verdict:
 def steadied(verdict: Verdict, example: Example, pair: slice) -> tuple[Tensor, Tensor]:
     """Some of an example's frames, and their log noise."""
     parts = [example[name][pair].float() for name in ("camera", "local", "to_view", "witnesses", "background")]
-    nodes = Nodes(example["truth"].shape[-2:], 4, torch.device("cpu"))
+    nodes = Nodes(example["truth"].shape[-2:], 4)
     frames, _, log_noise = carry_out(verdict, *parts, nodes)
     return frames, nodes.spread(log_noise)
 

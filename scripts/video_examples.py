@@ -25,7 +25,7 @@ WITNESSES = 2 * len(LAGS) + 2
 
 def lay_on(truth: Tensor, flow: Tensor, pictures: Tensor, weight: Tensor | float = 1.0) -> Tensor:
     """(N, C, H, W) truths, moved by `flow` and then by the smooth warp that best lays them on blurred pictures."""
-    nodes, moving, fixed = Nodes(flow.shape[-2:], 8, flow.device), smooth(luma(truth), 2), smooth(luma(pictures), 1)
+    nodes, moving, fixed = Nodes(flow.shape[-2:], 8), smooth(luma(truth), 2), smooth(luma(pictures), 1)
     more = flow.new_zeros(len(flow), 2, *nodes.shape)
     for _ in range(3):
         moved = warp(moving, flow + nodes.spread(more), mode="catmull_rom")

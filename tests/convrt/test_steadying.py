@@ -57,7 +57,7 @@ def test_the_camera_is_followed_past_what_crosses():
 
 
 def test_tracks_lead_to_the_middle_frame():
-    flows = Tracks.of(film(pan=2)[:7], Nodes((SIZE, SIZE), 4, torch.device("cpu"))).to_middle()
+    flows = Tracks.of(film(pan=2)[:7], Nodes((SIZE, SIZE), 4)).to_middle()
     torch.testing.assert_close(flows.flatten(2).median(2).values[:, 0], 2.0 * (torch.arange(7) - 3), atol=0.1, rtol=0)
 
 

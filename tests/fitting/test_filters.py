@@ -19,7 +19,7 @@ def noise(*shape, seed=0):
 @quick
 @given(sides, sides, st.integers(1, 16))
 def test_nodes_interpolate_and_collect_is_the_transpose(height, width, spacing):
-    nodes = Nodes((height, width), spacing, CPU)
+    nodes = Nodes((height, width), spacing)
     ramp = torch.arange(nodes.shape[1]).float().expand(nodes.shape) * spacing
     torch.testing.assert_close(nodes.spread(ramp), torch.arange(width).float().expand(height, width))
     field, picture = noise(*nodes.shape), noise(height, width, seed=1)

@@ -40,7 +40,7 @@ class Background:
         weights = weights / weights.square().mean().sqrt().clamp(min=0.3)
         deviations = to_opponent((views.from_middle(self.registered)[kept] - image) * weights)
         noise = fine_variance(deviations) / max(len(deviations) - 1, 1)
-        nodes = Nodes(image.shape[-2:], spacing, image.device)
+        nodes = Nodes(image.shape[-2:], spacing)
         stack = Stack(image, noise, views.from_middle(self.tilt, spacing)[kept], nodes)
         return stack, deviations, share[kept].mean().item()
 
@@ -67,9 +67,7 @@ def _register(frames: Tensor, views: Views, settings: RegistrationSettings) -> t
     """As `register` does, but on top of the camera's motion, and blind to what disagrees with the other frames."""
     pyramid = build_pyramid(frames, settings, _LEVELS)
     grids = [
-        Nodes(
-            [(side - 1) // 2**level + 1 for side in views.size], settings.spacing // (2 if level else 1), frames.device
-        )
+        Nodes([(side - 1) // 2**level + 1 for side in views.size], settings.spacing // (2 if level else 1))
         for level in range(_LEVELS)
     ]
     tilt, shown = frames.new_zeros(len(frames), 2, *grids[-1].shape), frames.new_ones(len(frames), 1, *grids[-1].shape)

@@ -51,7 +51,7 @@ class DeformationField(nn.Module):
             head,
         )
 
-        self._nodes, self._unit = Nodes(size, shape.query_pixels, device), shape.warp_unit
+        self._nodes, self._unit = Nodes(size, shape.query_pixels), shape.warp_unit
         y, x = (torch.arange(n, device=device) * shape.query_pixels / shape.plane_spacing for n in self._nodes.shape)
         t, y, x = torch.meshgrid(torch.linspace(0, times - 1, moments, device=device), y, x, indexing="ij")
         self._lattice = torch.stack([x, y, t], -1)

@@ -37,7 +37,7 @@ class Motion:
 
 
 def study_motion(frames: Tensor, settings: RegistrationSettings) -> Motion:
-    nodes = Nodes(frames.shape[-2:], settings.spacing, frames.device)
+    nodes = Nodes(frames.shape[-2:], settings.spacing)
     detail = nodes.mean(squared_slope(luma(frames), 1))[:, None]
     tracks = Tracks.of(frames, nodes)
     camera = follow_camera(tracks, detail)

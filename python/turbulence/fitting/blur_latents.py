@@ -74,7 +74,7 @@ class BlurLatents:
     ) -> None:
         device = mtf.device
         self._settings, self._canvas, self._mtf = settings, canvas, mtf
-        self._nodes = Nodes(size, settings.spacing, device)
+        self._nodes = Nodes(size, settings.spacing)
         self.mean_gain = canvas.gain(mtf)
 
         reach = min(max(math.ceil(optics.sampling * (2 + 0.6 * optics.d_over_r0)), 4), settings.reach)

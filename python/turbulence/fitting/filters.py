@@ -57,7 +57,7 @@ def _hats(length: int, count: int, spacing: int, device: torch.device) -> tuple[
 class Nodes:
     """A grid with a node on every `spacing`-th pixel; a field is bilinear between its nodes."""
 
-    def __init__(self, size: Sequence[int], spacing: int, device: torch.device) -> None:
+    def __init__(self, size: Sequence[int], spacing: int) -> None:
         self.size, self.spacing, self.shape = tuple(size), spacing, node_count(size, spacing)
 
     def _bands(self, which: int, device: torch.device) -> list[Band]:

@@ -12,7 +12,7 @@ _REACH = 3  # nodes; how far a deconvolution rings
 
 def overlays(frames: Tensor) -> Tensor:
     """(1, H, W): 1 near strong edges that hold still in (T, C, H, W) frames while the rest shimmers."""
-    grey, nodes = luma(frames), Nodes(frames.shape[-2:], _SPACING, frames.device)
+    grey, nodes = luma(frames), Nodes(frames.shape[-2:], _SPACING)
     detail = nodes.mean(squared_slope(grey[:: 1 + len(grey) // 4], 0.5).mean(0, keepdim=True)) + 1e-12
     motion = (nodes.mean((grey - grey.mean(0)).square_().mean(0)) / detail).sqrt()
     scene = detail >= detail.median()

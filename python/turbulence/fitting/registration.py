@@ -170,8 +170,7 @@ def register(
     pyramid = build_pyramid(frames, settings)
     references = [None] * len(pyramid) if reference is None else build_pyramid(reference, settings)
     grids = [
-        Nodes(pictures.shape[-2:], settings.spacing // (2 if level else 1), frames.device)
-        for level, pictures in enumerate(pyramid)
+        Nodes(pictures.shape[-2:], settings.spacing // (2 if level else 1)) for level, pictures in enumerate(pyramid)
     ]
     mirror = _MIRROR_IF_SHAKEN if shifts is not None and shifts.square().mean() > SHAKEN**2 else _MIRROR
     if shifts is None:

@@ -45,7 +45,7 @@ def restore_window(
         return restored, tilt
     with stages.run("fit") as advance:
         # A low-rank field doesn't find real motion from the published start.
-        nodes = Nodes(frames.shape[-2:], settings.registration.spacing, frames.device)
+        nodes = Nodes(frames.shape[-2:], settings.registration.spacing)
         motion = None if settings.preset == "paper" else Tracks.of(restored, nodes).to_middle()
         return fit_as_published(restored, settings.fields, priors or Priors(), settings.seed, advance, motion), tilt
 

@@ -59,7 +59,7 @@ def _flicker(bands: Tensor, deviations: Tensor) -> Tensor:
 
     Speckle changes each band in its own way, while a smear fades them all together and spares a lucky few frames.
     """
-    nodes = Nodes(deviations.shape[-2:], 10, deviations.device)
+    nodes = Nodes(deviations.shape[-2:], 10)
     bands = bands[_FLICKER_BANDS]
     energy = nodes.collect(bands[:, 0] ** 2) + _TINY
     weight = (energy / energy.sum((1, 2), keepdim=True))[:, None]

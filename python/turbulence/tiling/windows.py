@@ -45,7 +45,7 @@ def join(tail: Tensor, window: Tensor, joined: int, settings: WindowSettings, de
     frames' mean tilt, so the two differ by a smooth warp. That warp is measured, moves on with the scene, and gives
     way slowly to this window's geometry. Whatever else differs is morphed over the overlap.
     """
-    nodes, shared = Nodes(window.shape[-2:], _SPACING, device), len(tail)
+    nodes, shared = Nodes(window.shape[-2:], _SPACING), len(tail)
     area = nodes.collect(torch.ones(window.shape[-2:], device=device))
     given_up = 1 / min(joined + 1, settings.memory)
     carried, before = torch.zeros(2, *nodes.shape, device=device), None

@@ -54,7 +54,7 @@ class _Fit:
         self._floor = (settings.noise_floor * stack.contrast) ** 2
 
         size = self._frames.shape[-2:]
-        self._nodes = Nodes(size, stack.nodes.spacing, frames.device)
+        self._nodes = Nodes(size, stack.nodes.spacing)
         self._tilts = frames.new_zeros(len(frames), 2, *self._nodes.shape)
         self._stiffness = settings.tilt_stiffness / (differences(stack.flow).square().mean() + 1e-4)
         self.blurs = BlurLatents(len(frames), size, self.canvas, mtf, optics, settings.blur)

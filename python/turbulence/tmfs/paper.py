@@ -85,7 +85,7 @@ def _fields(count: int, size: torch.Size, settings: PaperSettings) -> tuple[nn.M
     rms, phase = max(settings.optics.tilt_rms, 0.1), max(settings.optics.phase_scale, 0.1)
     mixing = noll_factor(BLUR_MODES)
     if settings.correlation == "none":
-        fine, coarse = (Nodes(size, pixels, mixing.device) for pixels in (step, spacing))
+        fine, coarse = (Nodes(size, pixels) for pixels in (step, spacing))
         return FreeTilts(count, fine, rms), FreeBlurs(count, coarse, phase * mixing)
     sets = {"shared": 1, "per-frame": count}[settings.correlation]
     of_tilt = SharedCorrelation(sets, size, step, rms**2, settings.tilt_length)
