@@ -29,7 +29,7 @@ from turbulence import InputError, media, restore_video, simulate
 from turbulence.cli.text import say
 from turbulence.convrt.paper import MAX_STEPS, FieldSettings
 from turbulence.evaluation import Case, Comparison, compare
-from turbulence.media.formats import VIDEO_SUFFIXES
+from turbulence.media.formats import CLIP_SUFFIXES
 from turbulence.optics.parameters import MAX_D_OVER_R0, Optics
 from turbulence.optics.psf import radial_frequency, short_exposure_mtf
 from turbulence.pixels import Kind, as_float, as_tensor, choose_device
@@ -102,7 +102,7 @@ def main(
     if unknown := [name for name in prior if name not in SOURCES]:
         raise InputError(f"There is no prior {unknown[0]}. --prior takes {', '.join(SOURCES)}.")
     restore_frame = find_restorer(restorer) if restorer else partial(wiener, Optics(d_over_r0))
-    paths = [path for path in entries(folder) if path.is_dir() or path.suffix.lower() in {*VIDEO_SUFFIXES, ".ser"}]
+    paths = [path for path in entries(folder) if path.is_dir() or path.suffix.lower() in CLIP_SUFFIXES]
     if not paths:
         raise InputError(f"{folder} holds no clip: neither a video nor a folder of frames.")
     truths = {path: read_clip(path, frames, size) for path in paths}

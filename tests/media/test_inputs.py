@@ -84,6 +84,19 @@ def test_paths_that_hold_no_footage(tmp_path, refusal):
     assert "1.png does not exist" in refusal(tmp_path)
 
 
+def test_pictures_of_a_format_that_is_not_read_are_named(tmp_path, refusal):
+    files = [save(tmp_path / f"{level}.webp", level) for level in range(3)]
+    save(tmp_path / "preview.png")
+    for source in ([tmp_path], files, files[:1]):
+        assert refusal(*source) == f"{files[0]}: .webp pictures are not read. Convert them to PNG or TIFF."
+
+
+def test_raw_files_beside_their_jpegs_are_passed_over(five):
+    for level in range(6):
+        (five / f"{level}.NEF").touch()
+    assert levels(open_clip(five)) == [0, 1, 2, 3, 4]
+
+
 def test_several_clips_are_not_joined(five, refusal):
     (five / "a.MP4").touch()
     assert "a.MP4 is a clip of its own" in refusal(five / "0.png", five / "a.MP4")

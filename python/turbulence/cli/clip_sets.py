@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from turbulence.errors import InputError
-from turbulence.media.formats import FRAME_FAMILIES, VIDEO_SUFFIXES
+from turbulence.media.formats import CLIP_SUFFIXES, FRAME_SUFFIXES
 from turbulence.media.inputs import natural_key
 from turbulence.media.reading import reading
 
 PLACEHOLDER = "{clip}"
-_FRAME_SUFFIXES = frozenset().union(*FRAME_FAMILIES)
 
 
 def pair_clips(paths: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -59,12 +58,10 @@ def _matches(pattern: str) -> list[tuple[str, str]]:
 def _members(folder: Path) -> list[tuple[str, str]]:
     with reading(folder):
         entries = list(filter(_is_footage, folder.iterdir())) if folder.is_dir() else []
-    if any(entry.suffix.lower() in _FRAME_SUFFIXES for entry in entries):
+    if any(entry.suffix.lower() in FRAME_SUFFIXES for entry in entries):
         return []
     return [(entry.name if entry.is_dir() else entry.stem, str(entry)) for entry in entries]
 
 
 def _is_footage(path: Path) -> bool:
-    return not path.name.startswith(".") and (
-        path.is_dir() or path.suffix.lower() in {*_FRAME_SUFFIXES, *VIDEO_SUFFIXES, ".ser"}
-    )
+    return not path.name.startswith(".") and (path.is_dir() or path.suffix.lower() in FRAME_SUFFIXES | CLIP_SUFFIXES)

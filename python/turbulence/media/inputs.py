@@ -9,7 +9,7 @@ from pathlib import Path
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
-from turbulence.media.formats import FRAME_FAMILIES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, may_be_frame
+from turbulence.media.formats import FRAME_FAMILIES, IMAGE_SUFFIXES, UNREAD_SUFFIXES, VIDEO_SUFFIXES, may_be_frame
 from turbulence.media.reading import reading
 from turbulence.media.stills import STACKS, ImageFiles
 from turbulence.media.video import Video
@@ -29,7 +29,9 @@ def open_clip(source: str | os.PathLike[str], *more: str | os.PathLike[str]) -> 
     if _is_folder(path):
         with reading(path):
             way_out = f" If it holds clips, give {path / '*'} and an output with {{stem}} in it."
-            return _image_files(path.iterdir(), f"{path} holds no", way_out)
+            return _image_files(list(path.iterdir()), f"{path} holds no", way_out)
+    if path.suffix.lower() in UNREAD_SUFFIXES:
+        raise _unread(path)
     if path.suffix.lower() in STACKS:
         return STACKS[path.suffix.lower()](path)
     return ImageFiles([path]) if path.suffix.lower() in IMAGE_SUFFIXES else Video(path)
@@ -96,13 +98,20 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if part.isdecimal() else part for part in parts], name
 
 
-def _image_files(paths: Iterable[Path], complaint: str, way_out: str = "") -> ImageFiles:
+def _image_files(paths: list[Path], complaint: str, way_out: str = "") -> ImageFiles:
     """The commonest family of files is the footage: a stray array or preview beside it is not."""
     found = [path for path in paths if may_be_frame(path) and not _is_folder(path)]
     files = max(([path for path in found if path.suffix.lower() in family] for family in FRAME_FAMILIES), key=len)
+    unread = [path for path in paths if path.suffix.lower() in UNREAD_SUFFIXES and not _is_litter(path)]
+    if len(files) < min(len(unread), 2):  # beside two frames or more, they are a camera's second copies
+        raise _unread(min(unread))
     if not files:
         raise InputError(f"{complaint} PNG, JPEG, TIFF, BMP, FITS or NumPy image.{way_out}")
     return ImageFiles(sorted(files, key=lambda path: natural_key(str(path))))
+
+
+def _unread(path: Path) -> InputError:
+    return InputError(f"{path}: {path.suffix.lower()} pictures are not read. Convert them to PNG or TIFF.")
 
 
 def _is_folder(path: Path) -> bool:

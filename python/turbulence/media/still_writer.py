@@ -8,7 +8,7 @@ import tifffile
 
 from turbulence.errors import InputError
 from turbulence.media.encoders import container_of
-from turbulence.media.formats import IMAGE_SUFFIXES, TIFF_SUFFIXES, Output, names_folder, wants_video
+from turbulence.media.formats import TIFF_SUFFIXES, Output, names_folder, wants_video
 from turbulence.media.outputs import write_whole
 
 JPEG_QUALITY = 98
@@ -31,8 +31,6 @@ def depth_to_write(
             raise InputError(f"{output} gets 8 bits, so that browsers play it. For more, write a .mov or a .mkv.")
         is_prores = (codec or container.video).startswith("prores")  # whose 10 bits keep what averaging gains
         return bit_depth or (16 if dtype.kind == "f" or (is_prores and dtype.itemsize == 1) else None)
-    if suffix not in IMAGE_SUFFIXES:
-        raise InputError(f"{output} must end in .png, .tif, .jpg or .bmp, or for video in .mp4, .mov, .mkv or /.")
     most = 16 if suffix == ".png" else 8
     if bit_depth == 16 and most == 8:
         raise InputError(f"{output} can't hold 16 bits. Write a PNG or a TIFF.")
