@@ -59,6 +59,15 @@ def test_failure_during_the_work(run, frames, monkeypatch, request, work, status
     assert list(Path().iterdir()) == [Path("in")]
 
 
+def test_the_way_out_of_memory_suits_the_command(run, frames, monkeypatch):
+    for name in ("restore_image", "simulate_stream"):
+        monkeypatch.setattr(turbulence, name, lambda *_, **__: bytearray(2**60))
+    for line in ("restore in -o out.png", "restore in -o {stem}.png"):
+        assert "--tile" in run(line).err
+    outcome = run("simulate in -o out/ --d-over-r0 1")
+    assert outcome == (3, "", "turbulence: Out of memory. Shrink the pictures, or use another --device.\n")
+
+
 def test_debug_variable_lets_the_exception_through(run, monkeypatch):
     monkeypatch.setenv("TURBULENCE_DEBUG", "1")
     with pytest.raises(ValueError, match="does not exist"):

@@ -4,6 +4,7 @@ Commands import torch, and whatever else is slow to load, only once their argume
 """
 
 import os
+import sys
 from collections.abc import Sequence
 
 from turbulence.cli.failures import INTERRUPTED, explain
@@ -21,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("TURBULENCE_DEBUG"):
             raise
-        message, status = explain(error)
+        message, status = explain(error, command=next(iter(arguments or sys.argv[1:]), ""))
         complain(message)
     if status == INTERRUPTED:  # typer itself turns Ctrl-C during a command into this status
         complain("Interrupted.")

@@ -45,7 +45,7 @@ def restore_data_set(options: Mapping[str, Any]) -> int:
     statuses = []
 
     def failed(job: Job, error: Exception) -> None:
-        message, status = explain(error)
+        message, status = explain(error, "restore")
         complain(f"{job.sources[0]} failed: {message}")
         statuses.append(status)
 
