@@ -1,6 +1,7 @@
 import dataclasses
 import errno
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,23 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, frames, arguments, cau
     assert outcome.status == 2
     assert cause in line
     assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("-o out.mkv --preset paper", "no library for LPIPS"),
+        ("-o out/{stem}.mkv --lpips", "no library for LPIPS"),
+        ("-o out.mkv --supervision in/8.png", "the supervision is 1 frame"),
+        ("-o out.png --keep 7", "keep must be"),
+    ],
+)
+def test_a_job_that_is_refused_is_not_announced(run, frames, monkeypatch, arguments, cause):
+    monkeypatch.setitem(sys.modules, "lpips", None)
+    outcome = run(f"restore in {arguments}")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert cause in outcome.err
+    assert list(Path().iterdir()) == [Path("in")]
 
 
 def test_file_names_stay_text(run, frames):

@@ -69,10 +69,14 @@ class Job:
     def check_options(self) -> None:
         """Refuse what no input could make right."""
         from turbulence.pixels import choose_device
+        from turbulence.priors import check_priors
 
+        settings = self.settings()
         media.depth_to_write(self.output, np.dtype(np.uint8), self.options["bit_depth"], self.options["codec"])
-        replace(self.settings().selection, keep=self.options["keep"])
+        replace(settings.selection, keep=self.options["keep"])
         choose_device(self.options["device"])
+        if settings.fields:
+            check_priors(settings.fields.priors)
 
     def run(self, work: Path, overwrite: bool, before_writing: Callable[[], object]) -> None:
         options, chosen, supervision = self.options, *self._open()
@@ -96,8 +100,7 @@ class Job:
                 encoding = self._named("rate", "codec", "crf")
                 writer = media.open_writer(self.output, like, source=chosen.clip, frames=chosen.frames, **encoding)
                 write = stack.enter_context(writer).write
-            say(self._plan(chosen, depth))
-            with show_progress() as progress:
+            with show_progress(self._plan(chosen, depth)) as progress:
                 result = self._restore(chosen, supervision, work, progress, write)
             media.check_outputs(self.outputs, files, overwrite)  # hours may have passed
             before_writing()

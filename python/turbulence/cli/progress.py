@@ -15,10 +15,11 @@ LINES_IN_A_LOG = 10
 
 
 @contextmanager
-def show_progress() -> Iterator[Callable[[str, float], None]]:
+def show_progress(plan: str | None = None) -> Iterator[Callable[[str, float], None]]:
     """A callback that takes a stage's name and the fraction of the whole job that is done.
 
-    A terminal gets a bar. A log or a pipe gets a line for each tenth of the job.
+    A terminal gets a bar. A log or a pipe gets a line for each tenth of the job. Nothing is shown before the first
+    call, so the `plan` of a job that is refused is never announced.
     """
     bar = Progress(
         TextColumn("{task.description:12}", markup=False),
@@ -31,26 +32,26 @@ def show_progress() -> Iterator[Callable[[str, float], None]]:
         console=Console(),
     )
     task = bar.add_task("starting", total=1)
+    draws = bar.console.is_interactive and "RANK" not in os.environ  # under torchrun, bars would cover one another
     logged = -1
 
     def update(stage: str, fraction: float) -> None:
+        nonlocal plan, logged
+        if plan:
+            say(plan)
+            plan = None
         bar.update(task, description=stage, completed=fraction)
-
-    def update_and_log(stage: str, fraction: float) -> None:
-        nonlocal logged
-        update(stage, fraction)
-        if (part := math.floor(fraction * LINES_IN_A_LOG)) > logged:
+        if draws:
+            bar.start()  # once started, it stays so
+        elif (part := math.floor(fraction * LINES_IN_A_LOG)) > logged:
             logged = part
             say(_log_line(bar.tasks[0]))
 
-    if bar.console.is_interactive and "RANK" not in os.environ:  # under torchrun, bars would draw over one another
-        try:  # `with bar` would leave the cursor hidden after a Ctrl-C during the first drawing
-            bar.start()
-            yield update
-        finally:
+    try:
+        yield update
+    finally:
+        if draws:
             bar.stop()
-    else:
-        yield update_and_log
 
 
 def _log_line(task: Task) -> str:

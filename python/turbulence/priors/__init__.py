@@ -11,7 +11,7 @@ from turbulence.priors.frozen import fastest_dtype
 from turbulence.priors.perceptual import Lpips, load_lpips
 from turbulence.priors.sources import SOURCES, Folder, check_available
 
-__all__ = ["PriorSettings", "Priors", "PromptPair", "load_clip", "load_lpips", "load_priors"]
+__all__ = ["PriorSettings", "Priors", "PromptPair", "check_priors", "load_clip", "load_lpips", "load_priors"]
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,15 @@ class Priors:
     enhancer: Enhancer | None = None
 
 
+def check_priors(settings: PriorSettings) -> None:
+    """Refuse priors that are plainly missing, without importing or downloading any."""
+    check_available([name for name in SOURCES if getattr(settings, name)], settings.weights)
+
+
 def load_priors(settings: PriorSettings, device: torch.device) -> Priors:
     """The priors that are switched on, or an `InputError` that says what to install or where to put weights."""
+    check_priors(settings)
     folder, dtype = settings.weights, fastest_dtype(device)
-    check_available([name for name in SOURCES if getattr(settings, name)], folder)
     prompts = [PromptPair(settings.positive, settings.negative)]
     return Priors(
         enhancer=load_enhancer(folder, device, dtype) if settings.enhancer else None,
