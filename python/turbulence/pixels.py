@@ -36,6 +36,18 @@ def as_tensor(picture: Pictures) -> Tensor:
     return tensor
 
 
+def is_one_picture(source: object) -> bool:
+    """Rather than frames. NumPy with three axes is one if the last is at most 4 long: RGBA is refused, not misread."""
+    if isinstance(source, np.ndarray):
+        return source.ndim < 3 or (source.ndim == 3 and source.shape[-1] <= 4)
+    return isinstance(source, Tensor) and source.ndim < 4
+
+
+def require_bit_depth(bits: int | None) -> None:
+    if bits not in (None, *_DEPTHS):
+        raise InputError(f"bit depth must be 8 or 16, got {bits}")
+
+
 def white(dtype: torch.dtype) -> int:
     return 1 if dtype.is_floating_point else torch.iinfo(dtype).max
 

@@ -84,3 +84,10 @@ def test_a_full_disk_is_named(run, frames, monkeypatch):
     outcome = run("simulate in -o out/ --d-over-r0 2 --truth t.npz")
     assert (outcome.status, outcome.err) == (2, "turbulence: t.npz can't be written: No space left on device.\n")
     assert not Path("t.npz").exists()
+
+
+@pytest.mark.parametrize("output", ["out.jpg", "out/ --bit-depth 8"])
+def test_no_output_flattens_thermal_counts(run, frames, output):
+    np.save("counts.npy", frames[0, ..., 1].astype(np.uint16) + 7000)
+    outcome = run(f"simulate counts.npy -o {output} --d-over-r0 2")
+    assert (outcome.status, "would flatten" in outcome.err) == (2, True)

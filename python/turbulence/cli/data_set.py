@@ -11,6 +11,7 @@ from turbulence.cli.job import Job
 from turbulence.cli.sharing import share_out
 from turbulence.cli.text import complain, say
 from turbulence.errors import InputError
+from turbulence.survey.remarks import counted
 
 STEM = "{stem}"
 _NAMED = ("output", "json", "report", "supervision")
@@ -40,7 +41,7 @@ def restore_data_set(options: Mapping[str, Any]) -> int:
 
     found = 0 if options["overwrite"] else sum(media.is_written(job.output) for job in jobs)
     skipped = f", skipping {found} whose output exists" * (found > 0)
-    total = f"{len(jobs)} clip{'s' * (len(jobs) > 1)}"
+    total = counted(len(jobs), "clip")
     say(f"Restoring {total} to {'video' if media.wants_video(jobs[0].output) else 'stills'}{skipped}.")
     statuses = []
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from turbulence import media
 from turbulence.cli.clip_sets import pair_clips
-from turbulence.cli.options import Device, parse_frames, parse_roi
+from turbulence.cli.options import Device, Overwrite, parse_frames, parse_roi
 from turbulence.cli.progress import show_progress
 from turbulence.cli.text import say, say_table
 from turbulence.errors import InputError
@@ -54,7 +54,7 @@ def evaluate(
     plots: Annotated[
         str | None, Option(metavar="FILE", help="Plot KLT tracks, x-t slices and the flow's total variation.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score restored stills or videos, with or without a truth."""
     selection, region = parse_frames(frames), None if roi is None else parse_roi(roi)

@@ -13,13 +13,13 @@ import numpy as np
 
 import turbulence
 from turbulence import media
-from turbulence.cli.depth import check_fits_integers
 from turbulence.cli.options import parse_frames, parse_roi
 from turbulence.cli.progress import show_progress
 from turbulence.cli.report import write_report
 from turbulence.cli.results import record, summary
 from turbulence.cli.text import say
 from turbulence.media.clip import Region
+from turbulence.survey.remarks import counted
 
 if TYPE_CHECKING:
     from turbulence.progress import Progress
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _COMMON = ("preset", "sharpen", "d_over_r0", "sampling", "seed", "tile")
 _PRIORS = ("lpips", "clip", "depth", "enhancer")
 _FIT = ("weights", "positive", "negative")
+FIT_OPTIONS = ("steps", *_PRIORS, *_FIT)
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Job:
         if depth is not None:
             values = chosen if supervision is None else Chosen(supervision, slice(None), None)
             typical = media.typical_frame(values.clip, values.frames, values.roi)
-            check_fits_integers(typical)
+            media.check_fits_integers(typical)
             media.check_levels(self.output, typical, depth)
         files = [*self.sources, *chosen.clip.files, *(supervision.files if supervision else [])]
         media.check_outputs(self.outputs, files, overwrite)
@@ -146,7 +147,7 @@ class Job:
             time = f"about {_duration(seconds * (2 / min(torch.get_num_threads(), 16)) ** 0.75)}"
         else:  # no GPU has been measured
             time = f"less than {_duration(seconds)}"
-        footage = f"{len(chosen)} frame{'s' * (len(chosen) > 1)} of {media.describe(chosen.first)}"
+        footage = f"{counted(len(chosen), 'frame')} of {media.describe(chosen.first)}"
         part = f", the region {self.options['roi']}," if chosen.roi else ""
         bits = f"{depth}-bit " if depth else ""
         goal = f"{bits}video" if self._is_video else f"one {bits}still"
@@ -169,7 +170,7 @@ class Job:
         }
         if not self._is_video:
             return turbulence.restore_image(chosen.clip, keep=self.options["keep"], **common)
-        fit = self._named("steps", *_PRIORS, *_FIT)
+        fit = self._named(*FIT_OPTIONS)
         return turbulence.restore_video(chosen.clip, supervision=supervision, write=write, **fit, **common)
 
 

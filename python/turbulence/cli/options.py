@@ -1,7 +1,7 @@
 """Options that several commands take, and the syntax of those that are not a plain number."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,6 +10,11 @@ from turbulence.errors import InputError
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one")
 ]
+Frames = Annotated[
+    str, typer.Option(metavar="A:B[:STEP]", help="Use frames A to B - 1, counted from 0.", show_default="all")
+]
+BitDepth = Annotated[Literal[8, 16] | None, typer.Option(help="Bits per sample.", show_default="the input's")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 
 
 def parse_frames(text: str) -> slice:

@@ -7,14 +7,13 @@ from typer import Argument, Context, Option
 from turbulence import media
 from turbulence.cli.allocator import keep_freed_memory
 from turbulence.cli.data_set import STEM, restore_data_set
-from turbulence.cli.job import Job
-from turbulence.cli.options import Device, parse_frames, parse_roi
+from turbulence.cli.job import FIT_OPTIONS, Job
+from turbulence.cli.options import BitDepth, Device, Frames, Overwrite, parse_frames, parse_roi
 from turbulence.cli.sharing import share_out, take_own_gpu
 from turbulence.errors import InputError
 
 FOR_STILLS = ("keep",)
-FOR_FIT = ("steps", "lpips", "clip", "depth", "enhancer", "positive", "negative", "weights")
-FOR_VIDEO = ("supervision", "codec", "crf", "rate", *FOR_FIT)
+FOR_VIDEO = ("supervision", "codec", "crf", "rate", *FIT_OPTIONS)
 
 
 def _video(text: str, **more: Any) -> Any:
@@ -49,11 +48,9 @@ def restore(
     ],
     preset: Annotated[
         Literal["fast", "default", "paper"],
-        Option(help="fast fits nothing; default scores best; paper is TMFS or ConVRT as published."),
+        Option(help="fast takes the least time; default scores best; paper is TMFS or ConVRT as published."),
     ] = "default",
-    frames: Annotated[
-        str, Option(metavar="A:B[:STEP]", help="Use frames A to B - 1, counted from 0.", show_default="all")
-    ] = ":",
+    frames: Frames = ":",
     roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Restore only this rectangle, in pixels.")] = None,
     keep: Annotated[
         float | None,
@@ -66,7 +63,7 @@ def restore(
     sampling: Annotated[
         float | None, Option(metavar="Q", help="Pixels per lambda/D; 2 is Nyquist.", show_default="estimated")
     ] = None,
-    bit_depth: Annotated[Literal[8, 16] | None, Option(help="Bits per sample.", show_default="the input's")] = None,
+    bit_depth: BitDepth = None,
     tile: Annotated[
         int | None, Option(metavar="PIXELS", help="The longest side of a piece. Smaller needs less memory.")
     ] = None,
@@ -79,7 +76,7 @@ def restore(
         str | None, Option(metavar="FILE", help="Record the estimates, settings, frames used and times.")
     ] = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Write an HTML page that shows the result.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
+    overwrite: Overwrite = False,
     supervision: Annotated[str | None, _video("Follow these frames of a per-frame restorer.", metavar="PATH")] = None,
     codec: Annotated[str | None, _video("An FFmpeg encoder.", metavar="NAME", show_default="by the suffix")] = None,
     crf: Annotated[float | None, _video("The encoder's rate factor; less is better.", metavar="N")] = None,

@@ -10,12 +10,12 @@ from typer import Argument, Option
 
 import turbulence
 from turbulence import media
-from turbulence.cli.depth import check_fits_integers
-from turbulence.cli.options import Device, parse_frames
+from turbulence.cli.options import BitDepth, Device, Frames, Overwrite, parse_frames
 from turbulence.cli.progress import show_progress
 from turbulence.cli.text import say
 from turbulence.errors import InputError
 from turbulence.media.archive_writer import open_archive
+from turbulence.survey.remarks import counted
 
 
 def _number(panel: str, metavar: str, text: str, default: str | bool = False) -> Any:
@@ -58,21 +58,19 @@ def simulate(
     psf: Annotated[Literal["p2s", "exact"], Option(help="exact is slower.", rich_help_panel=_MODEL)] = "p2s",
     noise: Annotated[float, _number(_MODEL, "SIGMA", "The sensor's noise, as a share of white.", True)] = 0.0,
     count: Annotated[int | None, Option(metavar="N", help="The frames to make of a still.", show_default="1")] = None,
-    frames: Annotated[
-        str, Option(metavar="A:B[:STEP]", help="Use frames A to B - 1, counted from 0.", show_default="all")
-    ] = ":",
+    frames: Frames = ":",
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same air.")] = 0,
     truth: Annotated[
         str | None, Option(metavar="FILE", help="Write the tilts and Zernike coefficients to this .npz.")
     ] = None,
-    bit_depth: Annotated[Literal[8, 16] | None, Option(help="Bits per sample.", show_default="the input's")] = None,
+    bit_depth: BitDepth = None,
     rate: Annotated[
         float | None, Option(metavar="FPS", help="Frames a second.", show_default="the input's, or 25")
     ] = None,
     codec: Annotated[str | None, Option(metavar="NAME", help="The video's encoder.")] = None,
     crf: Annotated[float | None, Option(metavar="N", help="The video's loss; less is better.")] = None,
     device: Device = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Show a picture or a video as if through turbulent air."""
     selection, clip = parse_frames(frames), media.open_clip(*inputs)
@@ -81,9 +79,12 @@ def simulate(
     total = available if count is None else count
     depth = media.depth_to_write(output, first.dtype, bit_depth, codec)
 
+    if depth is not None:
+        media.check_levels(output, media.typical_frame(clip, selection), depth)
+
     def checked(frame: np.ndarray) -> np.ndarray:
         if depth is not None:
-            check_fits_integers(frame)
+            media.check_fits_integers(frame)
         return frame
 
     if not media.wants_video(output):
@@ -112,7 +113,7 @@ def simulate(
     with ExitStack() as stack:
         record = None if truth is None else stack.enter_context(open_archive(Path(truth)))
         write = stack.enter_context(_open_output(output, like, rate=rate, codec=codec, crf=crf, **timing))
-        say(f"Simulating {total} frame{'s' * (total > 1)} of {media.describe(like)} {air}.")
+        say(f"Simulating {counted(total, 'frame')} of {media.describe(like)} {air}.")
         progress = stack.enter_context(show_progress())
         for done, each in enumerate(made, 1):
             write(each if record is None else each.frames)

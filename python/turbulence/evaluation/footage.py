@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from torch import Tensor
 
 from turbulence import media
 from turbulence.errors import InputError
 from turbulence.media.clip import Region
-from turbulence.pixels import Pictures, as_float, as_tensor
+from turbulence.pixels import Pictures, as_float, as_tensor, is_one_picture
+from turbulence.survey.remarks import counted
 
 Source = str | os.PathLike[str] | media.Clip | Pictures | Collection[Pictures]
 """A path, a clip, one picture, or frames as NumPy (T, H, W[, C]), torch (T, C, H, W) or a list."""
@@ -55,7 +55,7 @@ class Footage:
         if isinstance(source, str | os.PathLike):
             name, source = os.fspath(source), media.open_clip(source)
             paths = [Path(name), *source.files]
-        if _is_one_picture(source):
+        if is_one_picture(source):
             source = [source]  # type: ignore[list-item]
         if not (hasattr(source, "__len__") and len(source)):
             raise InputError(f"{name} must be a path, a picture, or an array or list of at least one frame.")
@@ -67,7 +67,7 @@ class Footage:
         return len(self.indices)
 
     def __str__(self) -> str:
-        return f"{len(self)} frame{'s' * (len(self) != 1)} of {len(self.columns)} x {len(self.rows)}"
+        return f"{counted(len(self), 'frame')} of {len(self.columns)} x {len(self.rows)}"
 
     @property
     def size(self) -> tuple[int, int]:
@@ -129,9 +129,3 @@ def _salvaged(clip: media.Clip, frames: slice, region: Region) -> Iterator[np.nd
     for frame in clip.salvage(frames, region):
         held = held if frame is None else frame
         yield clip.first(slice(None), region) if held is None else held
-
-
-def _is_one_picture(source: object) -> bool:
-    if isinstance(source, np.ndarray):
-        return source.ndim < 3 or (source.ndim == 3 and source.shape[-1] <= 4)
-    return isinstance(source, Tensor) and source.ndim < 4

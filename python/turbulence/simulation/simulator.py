@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from turbulence.errors import InputError
-from turbulence.pixels import Kind, Pictures, as_float, as_tensor, choose_device
+from turbulence.media.formats import MAX_FRAMES
+from turbulence.pixels import Kind, Pictures, as_float, as_tensor, choose_device, is_one_picture, require_bit_depth
 from turbulence.simulation.distortion import Distortions
 from turbulence.simulation.settings import SimulationSettings, require_seed, require_whole
 
-MOST_FRAMES = 1_000_000
 Source = Pictures | Iterable[Pictures]
 
 
@@ -95,11 +95,10 @@ def _batches(
 ) -> Iterator[tuple[Pictures, Simulation | None]]:
     """Checks everything that it can at once, and then works as it is read."""
     checked, seed = SimulationSettings(**settings), require_seed(seed)
-    if bit_depth not in (None, 8, 16):
-        raise InputError(f"bit_depth must be 8 or 16, got {bit_depth}")
+    require_bit_depth(bit_depth)
     is_still = _is_still(pictures)
     if count is not None:
-        require_whole("count", count, 1, MOST_FRAMES)
+        require_whole("count", count, 1, MAX_FRAMES)
         if not is_still:
             raise InputError("count is for a still; a video gets one frame for each of its own")
     frames: Iterator[Any] = iter([pictures] if is_still else pictures)
@@ -140,9 +139,7 @@ def _is_still(pictures: Source) -> bool:
         raise InputError(f"pictures must be an array, a tensor or an iterable of those, got {type(pictures).__name__}")
     if isinstance(pictures, np.ndarray | Tensor) and pictures.ndim > 4:
         raise InputError(f"pictures must be one still or one video, of at most 4 axes; got {tuple(pictures.shape)}")
-    if isinstance(pictures, np.ndarray):
-        return pictures.ndim < 3 or (pictures.ndim == 3 and pictures.shape[2] <= 4)  # RGBA is refused, not misread
-    return isinstance(pictures, Tensor) and pictures.ndim < 4
+    return is_one_picture(pictures)
 
 
 def _as_scene(frame: Pictures, first: Pictures, index: int, device: torch.device) -> Tensor:
