@@ -7,6 +7,7 @@ from turbulence.errors import InputError
 from turbulence.version import __version__
 
 if TYPE_CHECKING:
+    from turbulence import media
     from turbulence.evaluation import evaluate
     from turbulence.restoration import Restoration, VideoRestoration, restore_image, restore_video
     from turbulence.simulation import RandomTurbulence, Simulation, SimulationSettings, simulate, simulate_stream
@@ -20,6 +21,7 @@ __all__ = [
     "VideoRestoration",
     "__version__",
     "evaluate",
+    "media",
     "restore_image",
     "restore_video",
     "simulate",
@@ -35,6 +37,12 @@ _HOMES |= dict.fromkeys(
 
 
 def __getattr__(name: str) -> object:
+    if name == "media":
+        return import_module("turbulence.media")
     if name not in _HOMES:
         raise AttributeError(f"module 'turbulence' has no attribute {name!r}")
     return getattr(import_module(f"turbulence.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -107,7 +107,7 @@ class Job:
             before_writing()
         still = None if self._is_video else np.asarray(result.image)  # type: ignore[union-attr]
         if still is not None:
-            media.write_still(Path(self.output), still)
+            media.write_still(self.output, still)
         if options["json"] is not None:
             text = json.dumps(record(result, chosen.clip, dict(options)), indent=2)
             media.write_whole(Path(options["json"]), f"{text}\n".encode())

@@ -138,7 +138,7 @@ def _open_output(output: str, like: np.ndarray, **options: Any) -> Iterator[Call
         with media.open_writer(output, like, **options) as writer:
             yield writer.write
     else:
-        yield lambda frame: media.write_still(Path(output), frame)
+        yield lambda frame: media.write_still(output, frame)
 
 
 def _read_map(path: Path, d_over_r0: float | None) -> np.ndarray:

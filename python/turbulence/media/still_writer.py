@@ -39,11 +39,11 @@ def depth_to_write(
     return bit_depth
 
 
-def write_still(path: Path, frame: np.ndarray) -> None:
+def write_still(path: str | Path, frame: np.ndarray) -> None:
     """Write a frame, whole or not at all, in the format that the suffix names. The format must hold its dtype."""
     if depth_to_write(path, frame.dtype) is not None:
         raise InputError(f"{path} can't hold {frame.dtype} pixels. Write a TIFF, or lower the bit depth.")
-    write_whole(path, encode_still(frame, path.suffix.lower()))
+    write_whole(Path(path), encode_still(frame, Path(path).suffix.lower()))
 
 
 def encode_still(frame: np.ndarray, suffix: str) -> bytes:

@@ -45,9 +45,9 @@ class ImageFiles(Clip):
         return (attempt(_samples, self.files[index]) for index in indices)
 
 
-def read_still(path: Path) -> np.ndarray:
+def read_still(path: str | Path) -> np.ndarray:
     """The frame in a PNG, JPEG or BMP file, or in a TIFF, FITS or NumPy file that holds only one."""
-    return next(iter(ImageFiles([path])))
+    return next(iter(ImageFiles([Path(path)])))
 
 
 def _samples(path: Path) -> Samples:
