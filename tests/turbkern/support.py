@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,6 +37,17 @@ def build_extension(name, *cmake_options):
     folder = ROOT / "build" / name
     python("setup.py", "build_ext", "-b", folder, "-t", folder / "temp", CMAKE_ARGS=" ".join(cmake_options))
     return folder
+
+
+@contextmanager
+def threads(count):
+    """Keep the references out of this: torch's FFT has been seen to hang on more threads than there are cores."""
+    previous = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)
 
 
 def examples(count):
@@ -94,10 +106,14 @@ class Call:
         return {"out": out.detach(), **grads}
 
 
-def assert_matches_reference(call, wanted=None):
-    """Errors are held to a few roundings of the greatest value, or of 1, which is the inputs' scale."""
-    actual = call.results(wanted=wanted)
+def assert_matches_reference(call, wanted=None, setting=None):
+    """Errors are held to a few roundings of the greatest value, or of 1, which is the inputs' scale.
+
+    Only the op runs within the context `setting`.
+    """
     expected = call.to("cpu", torch.float64).results(call.function(turbkern.reference), wanted)
+    with setting or nullcontext():
+        actual = call.results(wanted=wanted)
     dtype = next(iter(call.tensors.values())).dtype
     roundings = {torch.float64: 512, torch.float32: 64}.get(dtype, 1)
     for name, truth in expected.items():

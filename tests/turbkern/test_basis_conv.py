@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import turbkern
 from turbkern._backends import CPU_KERNELS
 
-from .support import PADDING_MODES, assert_matches_reference, basis_conv_call, examples
+from .support import PADDING_MODES, assert_matches_reference, basis_conv_call, examples, threads
 
 on_the_cpu = pytest.mark.parametrize("device", CPU_KERNELS, indirect=True)
 WANTED = st.sets(st.sampled_from(["image", "weights", "basis"]), min_size=1)
@@ -95,9 +95,5 @@ def test_the_reference_is_the_equation(scatter, ours, torchs):
 @pytest.mark.parametrize("scatter", [False, True])
 def test_the_cpu_gives_the_same_bits_on_any_number_of_threads(route, scatter):
     call = basis_conv_call((2, 2, 150, 300), taps=21, spacing=4, scatter=scatter).to(dtype=torch.float32)
-    previous, results = torch.get_num_threads(), []
-    for threads in (1, 5):
-        torch.set_num_threads(threads)
-        results.append(call.results())
-    torch.set_num_threads(previous)
+    results = [threads(count)(call.results)() for count in (1, 5)]
     torch.testing.assert_close(*results, rtol=0, atol=0)

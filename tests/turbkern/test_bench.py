@@ -11,6 +11,8 @@ from turbkern.bench.__main__ import main
 from turbkern.bench.cases import CASES, Case, basis_conv
 from turbkern.bench.trial import Arena, Trial
 
+from .support import threads
+
 CPU = torch.device("cpu")
 QUICK = ["--device", "cpu", "--seconds", "0", "--size", "20x24"]
 
@@ -71,10 +73,8 @@ def test_memory_stays_far_below_one_image_for_each_function(spacing):
     settings = {"functions": 200, "taps": 5, "spacing": spacing}
     arena = Arena(Case("many", basis_conv, settings), (512, 512), CPU)
     image, weights, _ = arena.tensors
-    previous = torch.get_num_threads()
-    torch.set_num_threads(2)  # Each has scratch memory of its own.
-    peak = machine.peak_bytes(lambda: arena.run(arena.problem.ours, arena.tensors, backward=True), CPU)
-    torch.set_num_threads(previous)
+    with threads(2):  # Each has scratch memory of its own.
+        peak = machine.peak_bytes(lambda: arena.run(arena.problem.ours, arena.tensors, backward=True), CPU)
     if peak is None:
         pytest.skip("this system doesn't report peak memory")
     assert peak - weights.nbytes < 10 * image.nbytes

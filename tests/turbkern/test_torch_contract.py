@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import turbkern
+from turbkern import _native
 
 from .support import (
     OPS,
@@ -13,6 +14,7 @@ from .support import (
     on_every_op_and_backend,
     psd_sample_call,
     small_call,
+    threads,
     warp_call,
 )
 
@@ -213,13 +215,6 @@ def deterministic():
     torch.use_deterministic_algorithms(False)
 
 
-@pytest.fixture
-def threads():
-    previous = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(previous)
-
-
 CROWDED = {  # many tiles or threads add to the same elements
     "basis_conv": basis_conv_call((2, 2, 150, 140), functions=9, taps=21, spacing=8),
     "warp": warp_call((1, 2, 60, 50), flows=3, size=(64, 70), reach=6),
@@ -229,36 +224,35 @@ CROWDED = {  # many tiles or threads add to the same elements
 
 
 @on_every_op_and_backend(reference=True)
-def test_deterministic_results_repeat_bit_for_bit(op, device, deterministic, threads):
-    interpreted = device == "cpu" and turbkern.backends()[op].name == "triton"
-    call = (small_call(op) if interpreted else CROWDED[op]).to(device, torch.float32)
-    threads(3)
+def test_deterministic_results_repeat_bit_for_bit(op, device, deterministic):
+    backend = turbkern.backends(device)[op]
+    call = (small_call(op) if (device, backend.name) == ("cpu", "triton") else CROWDED[op]).to(device, torch.float32)
     assert_matches_reference(call)
-    torch.testing.assert_close(call.results(), call.results(), rtol=0, atol=0)
+    with threads(3 if backend.native else torch.get_num_threads()):
+        torch.testing.assert_close(call.results(), call.results(), rtol=0, atol=0)
 
 
 @every_op
 @pytest.mark.parametrize("count", [1, 2, 7])
-def test_any_thread_count(op, count, threads):
-    # The reference runs on the usual threads: late in a long process, torch's own op has hung on seven.
-    assert_matches_reference(CROWDED[op])
-    expected = CROWDED[op].results()
-    threads(count)
-    torch.testing.assert_close(CROWDED[op].results(), expected, rtol=1e-4, atol=1e-3)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_any_thread_count(op, count, dtype):
+    assert_matches_reference(CROWDED[op].to(dtype=dtype), setting=threads(count))
 
 
-def test_kernels_get_torchs_thread_count(threads):
+def test_kernels_get_torchs_thread_count():
     def work(count):
-        threads(count)
-        return turbkern._native.kernels("cpu-baseline").burn_flops(1, turbkern._native.launch(torch.device("cpu")))
+        with threads(count):
+            return _native.kernels("cpu-baseline").burn_flops(1, _native.launch(torch.device("cpu")))
 
     assert work(3) == 3 * work(1)
 
 
 @every_op
-def test_the_callers_floating_point_mode_is_kept(op):
-    small_call(op).results()
-    assert torch.tensor(1e-30) * 1e-10 > 0
+def test_every_threads_floating_point_mode_is_kept(op):
+    with threads(3):
+        CROWDED[op].results()
+        denormals = torch.full((1 << 20,), 1e-30) * 1e-10  # each thread makes a part
+    assert denormals.view(torch.int32).all()
 
 
 @pytest.mark.gpu
