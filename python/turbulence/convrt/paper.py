@@ -11,6 +11,7 @@ from torch import Tensor
 from turbulence.convrt.fields import FieldShape, VideoField
 from turbulence.convrt.losses import ssim_loss, temporal_loss, text_loss
 from turbulence.errors import require_within
+from turbulence.fitting.descent import Adam, take_steps
 from turbulence.priors import Priors, PriorSettings
 from turbulence.progress import Advance
 
@@ -39,46 +40,54 @@ class FieldSettings:
         require_within("steps", self.steps, 1, MAX_STEPS)
 
 
-def _random_crop(size: torch.Size, side: int, generator: torch.Generator) -> tuple[slice, ...]:
-    """An index into (N, C, H, W). A square that would stick out is pushed in, so that the borders get their turns."""
-    starts = (int(torch.randint(-side // 2, length - side // 2, (), generator=generator)) for length in size)
-    starts = (max(min(start, length - side), 0) for start, length in zip(starts, size, strict=True))
-    return slice(None), slice(None), *(slice(start, start + side) for start in starts)
+def _random_corners(count: int, size: torch.Size, side: int, generator: torch.Generator) -> Tensor:
+    """(count, 2) tops and lefts. A square that would stick out is pushed in, so that the borders get their turns."""
+    lengths = torch.tensor(size)
+    centres = torch.randint(size.numel(), (count, 2), generator=generator) % lengths
+    return (centres - side // 2).minimum(lengths - side).clamp(min=0)
+
+
+def _crop(pictures: Tensor, corner: Tensor, side: int) -> Tensor:
+    """A slice would need the corner on the host."""
+    for axis, start in zip((-2, -1), corner, strict=True):
+        span = start + torch.arange(min(side, pictures.shape[axis]), device=start.device)
+        pictures = pictures.index_select(axis, span)
+    return pictures
 
 
 @torch.enable_grad()
 def descend(
     field: VideoField, supervision: Tensor, settings: FieldSettings, priors: Priors, seed: int
 ) -> Iterator[Tensor]:
-    """Fits `field`, one frame a step, and yields the prediction (1, C, H, W) that each step judged."""
-    count, size, generator = len(supervision), supervision.shape[-2:], torch.Generator().manual_seed(seed)
-    order = torch.rand(math.ceil(settings.steps / count), count, generator=generator).argsort().to(supervision.device)
+    """Fits `field`, one frame a step. Yields the prediction (1, C, H, W) that each step judged, until the next."""
+    count, steps, generator = len(supervision), settings.steps, torch.Generator().manual_seed(seed)
+    order = torch.rand(math.ceil(steps / count), count, generator=generator).argsort().view(-1, 1)[:steps]
+    corners = _random_corners(steps, supervision.shape[-2:], settings.crop, generator)
+    paces = (torch.arange(steps, 0, -1) / steps / settings.settling).clamp(max=1)
     with torch.no_grad():  # with no depth, everything counts as far away
         disparity = torch.cat([priors.depth(frame[None]) for frame in supervision]) if priors.depth else None
-    optimizer = torch.optim.Adam(field.parameters(), settings.rate, eps=1e-12, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((1 - step / settings.steps) / settings.settling, 1)
-    )
+    adam = Adam((field.parameters(), settings.rate))
 
-    for frame in order.view(-1, 1)[: settings.steps]:
+    def step(frame: Tensor, corner: Tensor, pace: Tensor) -> Tensor:
         (predicted, shift), target = field(frame), supervision[frame]
-        crop = _random_crop(size, settings.crop, generator)
+        if priors.enhancer or priors.lpips:
+            patch, target_patch = (_crop(each, corner, settings.crop) for each in (predicted, target))
         if priors.enhancer:
-            predicted, target, crop = priors.enhancer(predicted[crop]), target[crop], ()
+            patch = priors.enhancer(patch)
+            predicted, target = patch, target_patch
         loss = (
             settings.mse_weight * F.mse_loss(predicted, target) / field.contrast**2
             + settings.ssim_weight * ssim_loss(predicted, target)
             + settings.temporal_weight * temporal_loss(shift, 0 if disparity is None else disparity[frame])
         )
         if priors.lpips:
-            loss = loss + settings.lpips_weight * priors.lpips(predicted[crop], target[crop]).mean()
+            loss = loss + settings.lpips_weight * priors.lpips(patch, target_patch).mean()
         if priors.clip:
             loss = loss + settings.text_weight * text_loss(priors.clip(predicted)).mean()
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-        yield predicted.detach()
+        adam.step(loss, pace)
+        return predicted.detach()
+
+    yield from take_steps(step, *(table.to(supervision.device) for table in (order, corners, paces)))
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """TMFS as published. The paper fixes the structure and the lucky threshold; the other values are ours."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -7,6 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from turbulence.fitting.descent import Adam, take_steps
 from turbulence.fitting.filters import Nodes
 from turbulence.optics.model import Blur, psf_support, tilt_then_blur
 from turbulence.optics.p2s import trained_p2s
@@ -49,6 +51,7 @@ class PaperSettings:
     lucky_weight: float = 0.003
     lucky_threshold: float = 0.8
     worst_frame_weight: float = 2.0
+    warm_up_rate: float = 5e-3
     image_rate: float = 3e-3
     tilt_rate: float = 0.015
     blur_rate: float = 0.025
@@ -68,16 +71,13 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 """What each changes in `PaperSettings`."""
 
 
-def _start_from_mean(image: ImageNetwork, frames: Tensor, steps: int, generator: torch.Generator) -> None:
-    mean = frames.mean(0)
-    optimizer = torch.optim.Adam(image.parameters(), 5e-3, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for _ in range(steps):
-        pixels = torch.randint(mean[0].numel(), (_WARM_UP_PIXELS,), generator=generator)
-        optimizer.zero_grad()
-        image.error_at(pixels.to(frames.device), mean).backward()
-        optimizer.step()
-        schedule.step()
+def _start_from_mean(image: ImageNetwork, frames: Tensor, settings: PaperSettings, seed: int) -> None:
+    mean, steps, generator = frames.mean(0), settings.warm_up_steps, torch.Generator().manual_seed(seed)
+    samples = torch.randint(mean[0].numel(), (steps, _WARM_UP_PIXELS), generator=generator).to(frames.device)
+    paces = (torch.arange(steps, device=frames.device) / steps * math.pi / 2).cos() ** 2
+    adam = Adam((image.parameters(), settings.warm_up_rate), eps=1e-8)
+    for _ in take_steps(lambda pixels, pace: adam.step(image.error_at(pixels, mean), pace), samples, paces):
+        pass
 
 
 def _fields(count: int, size: torch.Size, settings: PaperSettings) -> tuple[nn.Module, nn.Module]:
@@ -125,30 +125,21 @@ def _objective(frames: Tensor, settings: PaperSettings) -> Callable[[Tensor, Ten
 def fit_as_published(frames: Tensor, settings: PaperSettings, seed: int, advance: Advance) -> Tensor:
     """The sharp image (C, H, W) behind (T, C, H, W) frames in [0, 1]."""
     image, tilts, blurs = _unknowns(frames, settings, seed)
-    _start_from_mean(image, frames, settings.warm_up_steps, torch.Generator().manual_seed(seed))
+    _start_from_mean(image, frames, settings, seed)
     advance(_WARM_UP_SHARE)
 
     loss = _objective(frames, settings)
     curves = [each for fields in (tilts, blurs) for each in fields.parameters() if each is not fields.noise]
-    optimizer = torch.optim.Adam(
-        [
-            {"params": image.parameters(), "lr": settings.image_rate},
-            {"params": [tilts.noise], "lr": settings.tilt_rate},
-            {"params": [blurs.noise], "lr": settings.blur_rate},
-            {"params": curves, "lr": settings.correlation_rate},
-        ],
-        eps=1e-12,
-        fused=True,
+    adam = Adam(
+        (image.parameters(), settings.image_rate),
+        ([tilts.get_parameter("noise")], settings.tilt_rate),
+        ([blurs.get_parameter("noise")], settings.blur_rate),
+        (curves, settings.correlation_rate),
     )
     # Adam's first steps are all of full size, which would wipe out the image's start.
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / 20, 1, 2 - 2 * step / settings.steps)
-    )
+    steps = torch.arange(settings.steps, device=frames.device)
+    paces = torch.minimum((steps + 1) / 20, 2 - 2 * steps / settings.steps).clamp(max=1)
 
-    for _ in range(settings.steps):
-        optimizer.zero_grad()
-        loss(image()[None], tilts(), blurs()).backward()
-        optimizer.step()
-        schedule.step()
+    for _ in take_steps(lambda pace: adam.step(loss(image()[None], tilts(), blurs()), pace), paces):
         advance((1 - _WARM_UP_SHARE) / settings.steps)
     return deblur(image().detach(), settings.sparse) if settings.sparse else image().detach()
