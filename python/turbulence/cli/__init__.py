@@ -7,12 +7,14 @@ import os
 import sys
 from collections.abc import Sequence
 
+from turbulence.cli.allocator import collect_less
 from turbulence.cli.failures import INTERRUPTED, explain
 from turbulence.cli.text import complain
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Whatever goes wrong is one line on stderr."""
+    collect_less()
     try:
         from turbulence.cli.app import app  # here, so that an early Ctrl-C is caught too
 
