@@ -1,13 +1,20 @@
 """Opponent colours: brightness and two colour differences. It is a rotation, so white noise stays white."""
 
+import functools
+
 import torch
 from torch import Tensor
 
 
-def _axes(pictures: Tensor) -> Tensor:
-    channels = pictures.shape[-3]
-    axes = pictures.new_tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]])[:channels, :channels]
+@functools.cache  # sending it to a GPU waits for all the work before it
+@torch.inference_mode(False)
+def _matrix(channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    axes = torch.tensor([[1, 1, 1], [1, 0, -1], [1, -2, 1]], dtype=dtype, device=device)[:channels, :channels]
     return axes / axes.norm(dim=1, keepdim=True)
+
+
+def _axes(pictures: Tensor) -> Tensor:
+    return _matrix(pictures.shape[-3], pictures.dtype, pictures.device)
 
 
 def to_opponent(pictures: Tensor) -> Tensor:

@@ -2,10 +2,10 @@
 
 import torch
 import torch.nn.functional as F
-from scipy.fft import next_fast_len
 from torch import Tensor
 
 from turbulence.fitting.filters import smooth
+from turbulence.fitting.spectra import fast_length
 
 _NEAR = 3  # pixels that a flow finds by itself
 
@@ -15,7 +15,7 @@ def _mismatches(pictures: Tensor, reference: Tensor, reach: float) -> tuple[Tens
     (T, 1, H, W) pictures on a (1, H, W) reference. The flows reach that share of each side."""
     detail, fixed = ((one - smooth(one, 4))[..., 0, :, :] for one in (pictures, reference))
     limits = [int(side * reach) for side in fixed.shape]
-    shape = [next_fast_len(side + limit, real=True) for side, limit in zip(fixed.shape, limits, strict=True)]
+    shape = [fast_length(side + limit) for side, limit in zip(fixed.shape, limits, strict=True)]
     dy, dx = (torch.arange(-limit, limit + 1, device=pictures.device) for limit in limits)
 
     def correlate(moving: Tensor, still: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """Fourier transforms of pictures that are not periodic, and curves over radial frequency."""
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from scipy.fft import next_fast_len
 from torch import Tensor
 
 from turbulence.optics.psf import interpolate, radial_frequency
@@ -19,28 +20,44 @@ def ring_frequencies(device: torch.device | None = None) -> Tensor:
     return torch.arange(RINGS, device=device) * RING_WIDTH
 
 
-def windowed_spectrum(pictures: Tensor) -> Tensor:
-    """The spectrum with faded edges and no mean, scaled so that white noise has its variance as its power."""
-    height, width = pictures.shape[-2:]
+def fast_length(least: int) -> int:
+    """The next length with no prime factor above 5. scipy has this too, but takes a tenth of a second to import.
+
+    >>> [fast_length(least) for least in (1, 7, 128, 131)]
+    [1, 8, 128, 135]
+    """
+    return next(length for length in itertools.count(least) if pow(30, length.bit_length(), length) == 0)
+
+
+@functools.lru_cache(8)
+@torch.inference_mode(False)
+def _windows(size: torch.Size, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """A window that fades the edges, its sum, and the same with a norm of 1."""
 
     def fade(length: int) -> Tensor:
-        edge = length / 2 - (torch.arange(length, device=pictures.device) - (length - 1) / 2).abs()
+        edge = length / 2 - (torch.arange(length, device=device) - (length - 1) / 2).abs()
         return torch.sin(math.pi / 2 * (edge / min(length / 4, 24)).clamp(max=1)) ** 2
 
-    window = fade(height)[:, None] * fade(width)
-    mean = (pictures * window).sum((-2, -1), keepdim=True) / window.sum()
-    return torch.fft.rfft2((pictures - mean) * (window / window.norm()))
+    window = fade(size[0])[:, None] * fade(size[1])
+    return window, window.sum(), window / window.norm()
+
+
+def windowed_spectrum(pictures: Tensor) -> Tensor:
+    """The spectrum with faded edges and no mean, scaled so that white noise has its variance as its power."""
+    window, area, unit = _windows(pictures.shape[-2:], pictures.device)
+    mean = (pictures * window).sum((-2, -1), keepdim=True) / area
+    return torch.fft.rfft2((pictures - mean) * unit)
 
 
 def ring_means(power: Tensor, size: Sequence[int]) -> Tensor:
     """The radial curve (..., RINGS) of a real array laid out as the `rfft2` of a picture of `size`."""
     position = radial_frequency(size, power.device).flatten() / RING_WIDTH
-    ring = position.round().long()
+    ring, rings = position.round().long(), torch.arange(RINGS, device=power.device)
     sums = power.new_zeros(*power.shape[:-2], RINGS).index_add_(-1, ring, power.flatten(-2))
-    counts = ring.bincount(minlength=RINGS)
-    filled = counts.nonzero()[:, 0]  # a small picture has no sample in some rings
-    nearest = filled[(torch.arange(RINGS, device=power.device)[:, None] - filled).abs().argmin(1)]
-    return (sums / counts)[..., nearest]
+    counts = torch.zeros_like(rings).index_add_(0, ring, torch.ones_like(ring))
+    # A small picture has no sample in some rings.
+    nearest = ((rings[:, None] - rings).abs() + RINGS * (counts == 0)).argmin(1)
+    return sums[..., nearest] / counts[nearest]
 
 
 def power_curve(pictures: Tensor) -> Tensor:
@@ -54,7 +71,7 @@ class Canvas:
 
     def __init__(self, size: Sequence[int], device: torch.device) -> None:
         self.size = tuple(size)
-        self.shape = tuple(2 * next_fast_len(math.ceil(length / 2) + _MARGIN, real=True) for length in size)
+        self.shape = tuple(2 * fast_length(math.ceil(length / 2) + _MARGIN) for length in size)
         self.frequency = radial_frequency(self.shape, device)
 
     def extend(self, pictures: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ import math
 
 import torch
 import torch.nn.functional as F
-from scipy.special import j1
 from torch import Tensor
 
 from turbkern import basis_conv, node_count
@@ -33,6 +32,8 @@ def halo_share(d_over_r0: Tensor, reach: float) -> Tensor:
     >>> halo_share(torch.tensor([0, 8.0]), 10).numpy().round(2)
     array([0.02, 0.08], dtype=float32)
     """
+    from scipy.special import j1
+
     frequency, mtfs = _mean_mtfs()
     rim = 2 * math.pi * 1.11 * reach  # of the circle that leaves out as much of such a tail
     inside = (mtfs * rim * torch.from_numpy(j1(rim * frequency.numpy()))).mean(1)

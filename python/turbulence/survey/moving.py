@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from turbulence.survey.glances import Glances
@@ -61,6 +60,8 @@ def flicker(glances: Glances, positions: Sequence[int]) -> Tensor:
     ratios = torch.where(lit, after / before, torch.nan).nanmedian(1).values.clamp(0.1, 10)
     if not (after / ratios[:, None] - before).abs().mean() < 0.7 * (after - before).abs().mean():
         return steady
+    from scipy.ndimage import gaussian_filter1d
+
     level, time = F.pad(ratios.log().cumsum(0), (1, 0)), torch.arange(len(blocks)) - (len(blocks) - 1) / 2
     level = level - time * (level * time).sum() / time.square().sum()  # a fade stays
     gains = level.exp()
