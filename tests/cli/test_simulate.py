@@ -41,7 +41,7 @@ def test_a_map_keeps_its_black_part_still(run, frames):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("in -o out/", "give d_over_r0"),
+        ("in -o out/", "--d-over-r0, such as 2"),
         ("in -o out/ --d-over-r0 9", "D/r0 must be from 0 to 8"),
         ("in -o out/ --d-over-r0 2 --count 3", "count is for a still"),
         ("in -o out.png --d-over-r0 2", "holds one picture, not 6"),

@@ -11,7 +11,7 @@ from turbulence import media
 from turbulence.cli.clip_sets import pair_clips
 from turbulence.cli.options import Device, Overwrite, parse_frames, parse_roi
 from turbulence.cli.progress import show_progress
-from turbulence.cli.text import say, say_table
+from turbulence.cli.text import say, say_table, say_wrote
 from turbulence.errors import InputError
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def evaluate(
     for path, case in figures.items():
         _plot(path, case)
     if talking and outputs:
-        say(f"Wrote {', '.join(map(str, outputs))}.")
+        say_wrote(outputs)
 
 
 def _figure_paths(path: Path, cases: dict[str, "Case"]) -> dict[Path, "Case"]:

@@ -17,7 +17,7 @@ from turbulence.cli.options import parse_frames, parse_roi
 from turbulence.cli.progress import show_progress
 from turbulence.cli.report import write_report
 from turbulence.cli.results import record, summary
-from turbulence.cli.text import say
+from turbulence.cli.text import say, say_wrote
 from turbulence.media.clip import Region
 from turbulence.survey.remarks import counted
 
@@ -115,8 +115,9 @@ class Job:
             after = media.open_clip(self.output) if still is None else [still]
             title = Path(self.output).name
             write_report(Path(options["report"]), result, chosen.clip, after, title, chosen.frames, chosen.roi)
-        for line in (*result.remarks, summary(result), f"Wrote {' and '.join(self.outputs)}."):
+        for line in (*result.remarks, summary(result)):
             say(line)
+        say_wrote(self.outputs)
 
     def assist(self, work: Path, progress: "Progress") -> None:
         """Do the same work as the process that runs this job, and so take pieces off it, but write nothing."""

@@ -12,7 +12,7 @@ import turbulence
 from turbulence import media
 from turbulence.cli.options import BitDepth, Device, Frames, Overwrite, parse_frames
 from turbulence.cli.progress import show_progress
-from turbulence.cli.text import say
+from turbulence.cli.text import say, say_wrote
 from turbulence.errors import InputError
 from turbulence.media.archive_writer import open_archive
 from turbulence.survey.remarks import counted
@@ -73,6 +73,8 @@ def simulate(
     overwrite: Overwrite = False,
 ) -> None:
     """Show a picture or a video as if through turbulent air."""
+    if d_over_r0 is None and cn2 is None:
+        raise InputError("Give the turbulence's strength: --d-over-r0, such as 2, or --cn2 with the physical values.")
     selection, clip = parse_frames(frames), media.open_clip(*inputs)
     first = next(clip.select(selection))
     available = len(range(len(clip))[selection])
@@ -121,7 +123,7 @@ def simulate(
                 record.append(tilt=each.tilt, zernike=each.zernike)
                 record.fixed = {"modes": np.array(each.modes), "spacing": np.array(each.spacing)}
             progress("simulating", done / total)
-    say(f"Wrote {' and '.join(outputs)}.")
+    say_wrote(outputs)
 
 
 def _check_one_picture(output: str, total: int, **video_options: object) -> None:

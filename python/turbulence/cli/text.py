@@ -1,6 +1,7 @@
 """Lines for the user. They are printed as plain text, so that no file name is taken for markup or a control code."""
 
 import sys
+from collections.abc import Sequence
 from typing import TextIO
 
 
@@ -10,6 +11,15 @@ def say(line: str = "") -> None:
 
 def complain(line: str) -> None:
     _print(f"turbulence: {line}", sys.stderr)
+
+
+def say_wrote(outputs: Sequence[object]) -> None:
+    """
+    >>> say_wrote(["a.mp4", "a.json", "a.html"])
+    Wrote a.mp4, a.json and a.html.
+    """
+    *others, last = map(str, outputs)
+    say(f"Wrote {', '.join(others)} and {last}." if others else f"Wrote {last}.")
 
 
 def say_table(rows: list[list[str]]) -> None:
