@@ -14,7 +14,7 @@ _OUT_OF_MEMORY_PHRASES = ("can't allocate memory", "out of memory", "insufficien
 _LESS_MEMORY = {
     "restore": "Give a smaller --tile, restore a part with --roi",
     "simulate": "Shrink the pictures",
-    "evaluate": "Score fewer results at once, or a part with --roi",
+    "evaluate": "Score fewer results at once",
 }
 
 
