@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
+import torch
 
 import turbulence
 
@@ -88,6 +89,20 @@ def test_python(benchmark, clip, preset):
     restore = turbulence.restore_video if is_video else turbulence.restore_image
     benchmark.pedantic(restore, (frames,), {"preset": preset}, rounds=rounds(frames))
     report(benchmark, peer)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(
+    ("restore", "shape", "target"),
+    [(turbulence.restore_image, (20, 256, 256), 1), (turbulence.restore_video, (25, 540, 540), 20)],
+    ids=["20x256x256", "video-25x540x540"],
+)
+def test_warm_on_a_gpu(benchmark, restore, shape, target, tmp_path):
+    """From NumPy to NumPy, after one call that compiles the kernels. The targets are seconds on an H100."""
+    frames = film(*shape, tmp_path, pan=int(restore is turbulence.restore_video))
+    result = benchmark.pedantic(restore, (frames,), {"device": "cuda"}, rounds=3, warmup_rounds=1)
+    print(f"\n{torch.cuda.get_device_name()}", end="")
+    report(benchmark, None, target=target, **result.seconds)
 
 
 @pytest.mark.parametrize("preset", ["fast", "default"])

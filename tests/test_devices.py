@@ -1,0 +1,50 @@
+"""With no GPU: nothing mixes a device's tensors with the host's."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+import turbulence
+from turbulence.settings import PRESETS
+from turbulence.survey.selection import SelectionSettings
+from turbulence.tmfs.paper import PaperSettings
+
+from .second_device import DEVICE, MixUp, SecondDevice
+
+PAPER = replace(PRESETS["paper"], paper=PaperSettings(steps=2, warm_up_steps=2, width=16, waves=32))
+POOLED = replace(PRESETS["default"], selection=SelectionSettings(fitted=3, typical=3))
+JOBS = {
+    "still": lambda frames: turbulence.restore_image(frames, device=DEVICE).image,
+    "pooled": lambda frames: turbulence.restore_image(frames, preset=POOLED, device=DEVICE).image,
+    "tmfs": lambda frames: turbulence.restore_image(frames, preset=PAPER, device=DEVICE).image,
+    "video": lambda frames: turbulence.restore_video(frames, device=DEVICE).frames,
+    "convrt": lambda frames: turbulence.restore_video(frames, supervision=frames, steps=2, device=DEVICE).frames,
+    "simulate": lambda frames: turbulence.simulate(frames, d_over_r0=2, noise=0.01, wind=(1, 0), device=DEVICE),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("home", [torch.device("cpu"), DEVICE], ids=["from_the_host", "from_the_device"])
+def test_a_job_keeps_to_its_device_and_returns_to_the_callers(turbulent, job, home):
+    frames = turbulent[:7, :, 40:76, 40:80].repeat(1, 3, 1, 1)
+    frames[2, :, 8:20, 8:20] = 1  # something crosses
+    with SecondDevice():
+        assert JOBS[job](frames.to(home)).device == home
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda there: there + torch.ones(3),
+        lambda there: torch.cat([there.exp(), torch.ones(3)]),
+        lambda there: torch.ones(3)[there.long()],
+        lambda there: torch.ones(()).add_(there.sum()),
+        lambda there: there.new_zeros(3).numpy(),
+        lambda there: torch.nn.Linear(3, 3)(there),
+        lambda there: torch.rand(3, generator=torch.Generator(), device=there.device),
+    ],
+)
+def test_the_second_device_refuses_what_a_gpu_does(mistake):
+    with SecondDevice(), pytest.raises(MixUp):
+        mistake(torch.ones(3).to(DEVICE))
