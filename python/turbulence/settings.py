@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from turbulence.convrt.paper import FieldSettings
+from turbulence.convrt.unrest import UnrestSettings
 from turbulence.errors import InputError, require_within
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.media.formats import MAX_SIDE
 from turbulence.optics.parameters import MAX_D_OVER_R0
 from turbulence.priors import PriorSettings
 from turbulence.survey.selection import SelectionSettings
+from turbulence.survey.tremor import TremorSettings
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tiling.windows import WindowSettings
 from turbulence.tmfs.joint import JointSettings
@@ -30,6 +32,8 @@ class Settings:
     tiles: TileSettings = field(default_factory=TileSettings)
     windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
+    tremor: TremorSettings = field(default_factory=TremorSettings)
+    unrest: UnrestSettings = field(default_factory=UnrestSettings)
     deconvolve: bool = False
     quick: bool = False
     """Whether a video's frames get one round of deconvolution, and not four."""

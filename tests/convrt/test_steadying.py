@@ -26,23 +26,27 @@ def through_air(frames, **options):
     return turbulence.simulate(frames, d_over_r0=1.5, footprint=25, noise=0.005, **options)
 
 
+def steadied(frames):
+    return steady(frames, study_motion(frames, SETTINGS))
+
+
 def error(a, b):
     return (a - b)[..., 6:-6, 6:-6].square().mean()
 
 
 def test_a_still_scene_stands_still():
     frames = through_air(film())
-    assert steady(frames, SETTINGS).frames.diff(dim=0).square().mean() < frames.diff(dim=0).square().mean() / 30
+    assert steadied(frames).frames.diff(dim=0).square().mean() < frames.diff(dim=0).square().mean() / 30
 
 
 @pytest.mark.parametrize(("pan", "speed"), [(3, 0), (0, 4), (-2, 4)])
 def test_real_motion_stays_and_the_shimmer_goes(pan, speed):
     frames, calm = through_air(film(pan, speed)), through_air(film(pan, speed), tilt=False)
-    assert error(steady(frames, SETTINGS).frames, calm) < error(frames, calm) / 2
+    assert error(steadied(frames).frames, calm) < error(frames, calm) / 2
 
 
 def test_what_crosses_keeps_its_colour_and_leaves_no_ghost():
-    blue = steady(through_air(film(speed=4)), SETTINGS).frames[:, 2, 45:51].mean(1)
+    blue = steadied(through_air(film(speed=4))).frames[:, 2, 45:51].mean(1)
     with_it, without = (through_air(film(speed=speed), tilt=False)[:, 2, 45:51].mean(1) for speed in (4, 0))
     for t in range(COUNT):
         away = (torch.arange(SIZE) - (16 + 4 * t)).abs()
@@ -64,7 +68,7 @@ def test_tracks_lead_to_the_middle_frame():
 @pytest.mark.parametrize("motion", [{}, {"pan": 2, "speed": 4}])
 def test_footage_with_no_turbulence_is_unharmed(motion):
     frames = smooth(film(**motion), 0.5)
-    assert error(steady(frames, SETTINGS).frames, frames) < 10 ** (-38 / 10)
+    assert error(steadied(frames).frames, frames) < 10 ** (-38 / 10)
 
 
 @pytest.mark.parametrize("shape", [(1, 3, 40, 40), (2, 1, 16, 16), (3, 3, 17, 203), (5, 1, 150, 16)])
@@ -72,7 +76,7 @@ def test_footage_with_no_turbulence_is_unharmed(motion):
 def test_any_size_and_content_give_finite_frames(shape, content):
     noise = torch.rand(shape, generator=torch.Generator().manual_seed(0))
     frames = noise if content == "noise" else torch.full(shape, 0.5)
-    steadied = steady(frames, SETTINGS)
-    assert steadied.frames.shape == steadied.noise.shape == shape
-    assert steadied.noise.isfinite().all()
-    assert steadied.frames.mean().item() == pytest.approx(frames.mean().item(), abs=0.02)
+    result = steadied(frames)
+    assert result.frames.shape == result.noise.shape == shape
+    assert result.noise.isfinite().all()
+    assert result.frames.mean().item() == pytest.approx(frames.mean().item(), abs=0.02)

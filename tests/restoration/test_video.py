@@ -1,11 +1,14 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
+from scipy.ndimage import gaussian_filter1d
 
 from turbulence import InputError, restore_video, simulate
+from turbulence.convrt import steadying
 from turbulence.evaluation import align, psnr
 from turbulence.restoration import schedule
 from turbulence.settings import PRESETS
@@ -243,9 +246,52 @@ def test_a_long_black_pause_stays_black(clip):
     assert [frame.any() for frame in result.frames] == [True] * 5 + [False] * 6 + [True] * 5
 
 
-def test_a_calm_foreground_does_not_hide_the_shimmer_behind_it(photo):
-    scene = photo[20:116, 20:116]
-    frames = simulate(scene, d_over_r0=2, count=6, noise=0).astype(float)
-    frames[:, 28:] = scene[28:]
+@pytest.mark.parametrize("kind", ["parallax", "walkers", "swell"])
+def test_calm_footage_with_much_real_motion_comes_back_as_it_was(photo, kind):
+    count, random = 16, np.random.default_rng(0)
+    y, x = np.mgrid[:96, :96].astype(np.float32)
+    hand = gaussian_filter1d(random.normal(0, 14, (count, 2)), 2, axis=0).astype(np.float32)
+    frames = []
+    for time, (dx, dy) in enumerate(hand):
+        if kind == "parallax":  # the lower part is nearer
+            dx, dy = dx * (1 + (y / 136) ** 2), dy * (1 + (y / 136) ** 2)
+        elif kind == "swell":
+            dx, dy = 0, 2 * np.sin(x / 14 + time / 4) * (y / 64 - 0.5).clip(0, 1)
+        else:
+            dx = dy = 0
+        frame = cv2.remap(photo, x + 16 + dx, y + 16 + dy, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        for row, start, speed in [(8, 4, 2), (36, 70, -3), (64, 20, 1)] * (kind == "walkers"):
+            left = start + speed * time + round(np.sin(time + row))
+            frame[row : row + 26, left : left + 14] = photo[row : row + 26, 60:74][::-1]
+        noisy = (frame + random.normal(0, 2, frame.shape)).clip(0, 255).astype(np.uint8)
+        frames.append(cv2.imdecode(cv2.imencode(".jpg", noisy, [cv2.IMWRITE_JPEG_QUALITY, 80])[1], cv2.IMREAD_COLOR))
+    result = restore_video(np.stack(frames), preset="fast")
+    assert_array_equal(result.frames, frames)
+    assert result.tilt_rms == 0
+
+
+@pytest.mark.usefixtures("in_pieces")
+def test_calm_footage_passes_through_tiles_and_windows(photo):
+    calm = np.stack([photo[30:70, 2 * time :][:, :56] for time in range(14)])
+    assert_array_equal(restore_video(calm, preset="fast").frames, calm)
+
+
+@pytest.mark.parametrize(("count", "steadier"), [(6, 5), (20, 20)])
+def test_shimmer_behind_a_calm_foreground_goes_and_the_foreground_stays(photo, count, steadier):
+    scene = cv2.GaussianBlur(photo, (0, 0), 0.6)
+    frames = simulate(scene, d_over_r0=2, count=count, noise=0).astype(float)
+    frames[:, 40:] = scene[40:]
     frames = (frames + np.random.default_rng(0).normal(0, 1, frames.shape)).clip(0, 255).astype(np.uint8)
-    assert_array_equal(*(restore_video(frames, d_over_r0=given, **STEADY).frames for given in (None, 2)))
+    restored = restore_video(frames, preset="fast").frames
+    assert shimmer(restored[:, :32]).mean() < shimmer(frames[:, :32]).mean() / steadier
+    assert fidelity(restored[:, 72:], scene[72:]) > 45
+
+
+def test_a_short_video_is_studied_once_to_the_same_result(clip, steadied, monkeypatch):
+    studies, real = [], steadying.find_background
+    monkeypatch.setattr(steadying, "find_background", lambda *given: studies.append(1) or real(*given))
+    restore_video(clip, **STEADY)
+    assert len(studies) == 1
+    monkeypatch.setattr(schedule, "_SHORT", 0)
+    assert_array_equal(restore_video(clip, **STEADY).frames, steadied.frames)
+    assert len(studies) == 3

@@ -55,15 +55,17 @@ def _usual_mismatch(mismatch: Tensor, detail: Tensor, seen: Tensor) -> Tensor:
     return torch.stack([mismatch.quantile(0.3) + 1e-3 * detail.mean() + 1e-12, by_detail + 1e-3])
 
 
-def _agreement(mismatch: Tensor, slope: Tensor, seen: Tensor, nodes: Nodes) -> tuple[Tensor, Tensor]:
+def _agreement(mismatch: Tensor, slope: Tensor, seen: Tensor, heeded: Tensor, nodes: Nodes) -> tuple[Tensor, Tensor]:
     """At the nodes, 1 where a (T, 1, H, W) squared mismatch is the usual one, and 0 where it is far more."""
     mismatch = smooth(nodes.mean(mismatch), 0.7)
     detail = smooth(nodes.mean(slope.square().sum(1, keepdim=True)), 1)
-    usual = _usual_mismatch(mismatch, detail, nodes.mean(seen))
+    usual = _usual_mismatch(mismatch, detail, nodes.mean(seen) * heeded)
     return 1 / (1 + (mismatch / (_OUTLIER * (usual[0] + usual[1] * detail))).clamp(max=1e4) ** 3), usual
 
 
-def _register(frames: Tensor, views: Views, settings: RegistrationSettings) -> tuple[Tensor, Tensor, Nodes]:
+def _register(
+    frames: Tensor, heeded: Tensor, views: Views, settings: RegistrationSettings
+) -> tuple[Tensor, Tensor, Nodes]:
     """As `register` does, but on top of the camera's motion, and blind to what disagrees with the other frames."""
     pyramid = build_pyramid(frames, settings, _LEVELS)
     grids = [
@@ -74,12 +76,13 @@ def _register(frames: Tensor, views: Views, settings: RegistrationSettings) -> t
     for level in reversed(range(_LEVELS)):
         nodes, scale = grids[level], 2**level
         camera = views.camera_flow(nodes, scale)
+        in_views = views.sample(heeded, settings.spacing, nodes, scale)
         for _ in range(settings.steps - (level == 0)):
             flow = nodes.spread(camera + tilt)
             moved, seen = warp(pyramid[level], flow, mode="catmull_rom"), views.seen(flow, scale)
             reference = views.mean(moved, (seen + 1e-2) * nodes.spread(shown), scale)
             mismatch, slope = reference - moved, slopes(reference)
-            shown, _ = _agreement(mismatch.square() * seen, slope, seen, nodes)
+            shown, _ = _agreement(mismatch.square() * seen, slope, seen, in_views, nodes)
             weight = seen * nodes.spread(shown)
             variance = (weight * mismatch.square()).sum() / (weight.sum() + 1)
             price = settings.stiffness * bend_price(variance, slope, tilt, nodes)
@@ -91,9 +94,10 @@ def _register(frames: Tensor, views: Views, settings: RegistrationSettings) -> t
     return tilt, shown, grids[0]
 
 
-def find_background(frames: Tensor, camera: Tensor, settings: RegistrationSettings) -> Background:
+def find_background(frames: Tensor, camera: Tensor, heeded: Tensor, settings: RegistrationSettings) -> Background:
+    """The `heeded` nodes (T, 1, h, w) of the frames tell how much mismatch is usual."""
     views = Views(camera, (frames.shape[2], frames.shape[3]))
-    tilt, shown, nodes = _register(frames, views, settings)
+    tilt, shown, nodes = _register(frames, heeded, views, settings)
     flow = views.camera_flow(nodes) + tilt
     registered = frames.new_empty(*frames.shape[:2], *views.size)
     seen = torch.empty_like(registered[:, :1])
@@ -104,7 +108,8 @@ def find_background(frames: Tensor, camera: Tensor, settings: RegistrationSettin
     # Colour shows things that brightness alone did not.
     reference = views.mean(registered, (seen + 1e-3) * nodes.spread(shown))
     slope = slopes(luma(reference))
-    shown, usual = _agreement(luma(reference.sub_(registered).square_()) * seen, slope, seen, nodes)
+    mismatch = luma(reference.sub_(registered).square_()) * seen
+    shown, usual = _agreement(mismatch, slope, seen, views.sample(heeded, settings.spacing, nodes), nodes)
     weights = (seen + 1e-3) * nodes.spread(shown)
     picture = views.total(registered * weights) / views.total(weights).clamp(min=1e-20)
     return Background(views, nodes, picture, tilt, shown * nodes.mean(seen), registered, weights, usual)

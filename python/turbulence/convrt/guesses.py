@@ -14,6 +14,7 @@ from turbulence.convrt.background import Background
 from turbulence.convrt.camera import as_flow, points, to_shaky
 from turbulence.convrt.tracks import Tracks, invert
 from turbulence.convrt.trends import over_time, trend_matrix
+from turbulence.convrt.unrest import say
 from turbulence.fitting.filters import smooth
 
 # Trends, as a span in frames and a degree.
@@ -77,8 +78,8 @@ def _tilt_clues(tilt: Tensor, trust: Tensor) -> Tensor:
     return torch.stack([size(tilt), *over_frames, *(size(tilt - smooth(tilt, sigma)) for sigma in (1.5, 5))])
 
 
-def guess_tilts(tracks: Tracks, camera: Tensor, background: Background, detail: Tensor) -> Guesses:
-    """`detail` (T, 1, h, w) is the frames' squared slope."""
+def guess_tilts(tracks: Tracks, camera: Tensor, background: Background, detail: Tensor, heeded: Tensor) -> Guesses:
+    """`detail` (T, 1, h, w) is the frames' squared slope. The clip's clues come from the `heeded` places."""
     nodes, views, count = tracks.nodes, background.views, len(camera)
     at, to_view, unit = (
         points(nodes.shape, nodes.spacing, camera.device),
@@ -120,12 +121,12 @@ def guess_tilts(tracks: Tracks, camera: Tensor, background: Background, detail: 
         ],
         1,
     )
-    weight = detail / (detail + unit) + 1e-4
+    weight = say(detail) * heeded
     camera_guesses, camera_clues = _camera_guesses(camera, at)
     clip_clues = [
         camera_clues,
         (place_clues * weight).sum((0, 2, 3)) / weight.sum(),
-        _tilt_clues(still, trust),
+        _tilt_clues(still, trust * heeded),
         torch.log(background.usual / torch.stack([unit, torch.ones_like(unit)])),
         camera.new_tensor([count, min(math.prod(nodes.shape), _MOST_NODES)]).log(),
     ]

@@ -1,5 +1,6 @@
 """Frames without their shimmer: each is the mean of what the frames around it show of the same things."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +11,8 @@ from turbulence.convrt.camera import follow_camera, points
 from turbulence.convrt.guesses import Guesses, guess_tilts
 from turbulence.convrt.judge import Verdict, trained_judge
 from turbulence.convrt.tracks import Tracks, follow
-from turbulence.convrt.witnesses import call_witnesses, through_view
+from turbulence.convrt.unrest import Unrest, UnrestSettings
+from turbulence.convrt.witnesses import Witnesses, call_witnesses, through_view
 from turbulence.fitting.colour import to_opponent
 from turbulence.fitting.filters import Nodes, luma, smooth, squared_slope
 from turbulence.fitting.registration import RegistrationSettings
@@ -31,18 +33,33 @@ class Steadied:
 @dataclass(frozen=True)
 class Motion:
     tracks: Tracks
+    unrest: Unrest
     background: Background
     guesses: Guesses
-    unit: Tensor  # the frames' mean squared slope
+    detail: Tensor  # (T, 1, h, w): the frames' squared slope
+
+    @property
+    def unit(self) -> Tensor:
+        return self.detail.mean() + 1e-12
 
 
-def study_motion(frames: Tensor, settings: RegistrationSettings) -> Motion:
+def study_motion(frames: Tensor, settings: RegistrationSettings, parts: UnrestSettings | None = None) -> Motion:
     nodes = Nodes(frames.shape[-2:], settings.spacing)
     detail = nodes.mean(squared_slope(luma(frames), 1))[:, None]
     tracks = Tracks.of(frames, nodes)
     camera = follow_camera(tracks, detail)
-    background = find_background(frames, camera, settings)
-    return Motion(tracks, background, guess_tilts(tracks, camera, background, detail), detail.mean() + 1e-12)
+    unrest = Unrest.of(tracks, camera, detail, parts or UnrestSettings())
+    background = find_background(frames, camera, unrest.heeded, settings)
+    return Motion(tracks, unrest, background, guess_tilts(tracks, camera, background, detail, unrest.heeded), detail)
+
+
+def hearings(frames: Tensor, motion: Motion, chosen: Sequence[int]) -> Iterator[tuple[Witnesses, Verdict]]:
+    """For each chosen frame, its witnesses and what the judge makes of them."""
+    guesses, judge = motion.guesses, trained_judge(frames.device)
+    called = call_witnesses(frames, motion.tracks, motion.background, guesses, motion.unit, chosen)
+    for index, seen in zip(chosen, called, strict=True):
+        clues = guesses.clip_clues, guesses.place_clues[index], seen.clues, seen.present
+        yield seen, judge(*(each[None] for each in clues))
 
 
 def carry_out(
@@ -74,20 +91,15 @@ def noise_by_channel(background: Background) -> Tensor:
     return len(variance) * variance / variance[0]
 
 
-def steady(frames: Tensor, settings: RegistrationSettings, advance: Advance = lambda share: None) -> Steadied:
+def steady(frames: Tensor, motion: Motion, advance: Advance = lambda share: None) -> Steadied:
     """For (T, C, H, W) frames of one shot."""
-    motion, judge = study_motion(frames, settings), trained_judge(frames.device)
-    guesses, nodes = motion.guesses, motion.tracks.nodes
-    advance(0.5)
-    parts = []
-    every = call_witnesses(frames, motion.tracks, motion.background, guesses, motion.unit, range(len(frames)))
-    for index, seen in enumerate(every):
+    guesses, nodes, parts = motion.guesses, motion.tracks.nodes, []
+    for index, (seen, verdict) in enumerate(hearings(frames, motion, range(len(frames)))):
         one = slice(index, index + 1)
-        verdict = judge(guesses.clip_clues[None], guesses.place_clues[one], seen.clues[None], seen.present[None])
         tilts = guesses.camera[one], guesses.local[one], guesses.to_view[one]
         done = carry_out(verdict, *tilts, seen.pictures[None], seen.background[None], nodes)
         parts.append((*done, verdict.local[:, -1:]))
-        advance(0.5 / len(frames))
+        advance(1 / len(frames))
     steadied, tilt, log_noise, unmoved = map(torch.cat, zip(*parts, strict=True))
     noise = nodes.spread(log_noise).exp() * (motion.unit * noise_by_channel(motion.background))
     doubt = smooth(unmoved, 2) * torch.exp(-tilt.square().sum(1, keepdim=True) / 2)

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from turbkern import warp
 from turbulence.convrt.camera import as_flow, points
 from turbulence.fitting.filters import Nodes
 from turbulence.optics.resampling import pixel_grid
@@ -67,6 +68,12 @@ class Views:
     def camera_flow(self, nodes: Nodes, scale: int = 1) -> Tensor:
         """From the views to the frames, at the nodes, in pixels of that scale."""
         return as_flow(self.to_frame, points(nodes.shape, nodes.spacing * scale, self.to_frame.device)) / scale
+
+    def sample(self, field: Tensor, spacing: int, nodes: Nodes, scale: int = 1) -> Tensor:
+        """A field on every `spacing`-th pixel of the frames, at the views' nodes of that scale."""
+        at = points(nodes.shape, nodes.spacing * scale, field.device)
+        places = torch.tensordot(self.to_frame[:, :2], at, dims=1) / spacing
+        return warp(field, places - pixel_grid(places), mode="nearest", padding_mode="border")
 
     def camera_shifts(self) -> Tensor:
         """How far the camera has moved the middle of the picture in each frame, as x and y: (T, 2)."""

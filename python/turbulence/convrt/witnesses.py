@@ -1,6 +1,6 @@
 """What the other frames, and the background, show of one frame's scene, and clues to how far each can be believed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -34,7 +34,7 @@ def through_view(to_view: Tensor, flow: Tensor, spacing: int) -> Tensor:
 
 
 def call_witnesses(
-    frames: Tensor, tracks: Tracks, background: Background, guesses: Guesses, unit: Tensor, chosen: range | list[int]
+    frames: Tensor, tracks: Tracks, background: Background, guesses: Guesses, unit: Tensor, chosen: Sequence[int]
 ) -> Iterator[Witnesses]:
     """For each chosen frame. `unit` is the frames' mean squared slope."""
     nodes, (count, _, height, width) = tracks.nodes, frames.shape

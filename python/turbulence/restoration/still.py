@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import torch
 
 from turbulence.errors import InputError
-from turbulence.fitting.tilt_statistics import TiltCorrelation, tilt_correlation
+from turbulence.fitting.tilt_statistics import tilt_correlation
 from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, choose_device
 from turbulence.progress import Progress, Stages
+from turbulence.restoration.findings import Findings
 from turbulence.restoration.still_tiles import KINDS, Outcome, TiledStill, costs
 from turbulence.restoration.views import Views
 from turbulence.settings import Settings, choose_settings
@@ -25,29 +26,14 @@ _READING = 0.02  # seconds for a million pixels
 
 
 @dataclass(frozen=True)
-class Restoration:
+class Restoration(Findings):
     image: Pictures
     """Like one of the frames that came in: the same kind of array, size and scale."""
     d_over_r0: float
     sampling: float
     """Pixels per lambda/D. Like `d_over_r0`, it is estimated from the frames unless it was given."""
-    tilt_rms: float
-    """How far the air moves the frames along one axis, in pixels."""
-    tilt_correlation: TiltCorrelation
-    noise: float
-    """A frame's typical fine-grained deviation in brightness from the stack, as a share of white."""
-    frames_used: list[int]
     frames_fitted: list[int]
     """The best of `frames_used`. The others were only stacked."""
-    frames_read: int
-    left_out: dict[int, str]
-    """Why each of the other frames was not used."""
-    remarks: list[str]
-    """What was left out or mended, in sentences."""
-    seconds: dict[str, float]
-    """Each stage's time."""
-    settings: Settings
-    device: str
 
 
 def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> float:

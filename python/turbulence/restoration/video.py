@@ -11,14 +11,17 @@ import torch
 from torch import Tensor
 
 from turbulence.errors import InputError
-from turbulence.fitting.tilt_statistics import TiltCorrelation
 from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, choose_device
 from turbulence.priors import load_priors
 from turbulence.progress import Progress, Tally
+from turbulence.restoration.costs import part_costs
+from turbulence.restoration.findings import Findings
+from turbulence.restoration.measures import summarise
 from turbulence.restoration.reel import Reel
-from turbulence.restoration.schedule import Schedule, part_costs, summarise
+from turbulence.restoration.schedule import Schedule
 from turbulence.restoration.supervision import Supervision, supervising_footage
+from turbulence.restoration.window import Air
 from turbulence.settings import Settings, choose_fields, choose_settings, for_video
 from turbulence.survey.footage import Footage
 from turbulence.survey.remarks import BLANK, CORRUPT, REPEATED, counted, left_out_remarks
@@ -30,29 +33,14 @@ _EMPTY = (BLANK, CORRUPT, REPEATED)  # such frames hold no picture of their own,
 
 
 @dataclass(frozen=True)
-class VideoRestoration:
+class VideoRestoration(Findings):
     frames: Pictures
     """One for each frame that came in, in one array of the same kind, size and scale. It is empty given `write`."""
     d_over_r0: float | None
     sampling: float | None
     """Those of the longest shot. None where no blur was sought: with supervision, or if no shot has two frames."""
-    tilt_rms: float
-    """The motion that was taken out, along one axis, in pixels."""
-    noise: float
-    """A frame's typical fine-grained deviation in brightness from its neighbours, as a share of white."""
-    tilt_correlation: TiltCorrelation
     cuts: list[int]
     """The first frame of each shot after the first."""
-    frames_used: list[int]
-    frames_read: int
-    left_out: dict[int, str]
-    """The frames that no other frame's result draws on, and why."""
-    remarks: list[str]
-    """What was found wrong with the footage, and what was done about it."""
-    seconds: dict[str, float]
-    """Each stage's time."""
-    settings: Settings
-    device: str
 
 
 def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> float:
@@ -199,7 +187,7 @@ def restore_video(
     tally.finish("join")
 
     shots = [windows[0].shot.positions for windows in reel.shots]
-    blur, measures = schedule.blurs.get(max(shots, key=len, default=[0])[0]), summarise(schedule.measures)
+    blur, measures = schedule.air.get(max(shots, key=len, default=[0])[0], Air()).blur, summarise(schedule.measures)
     left_out = {indices[position]: reason for position, reason in reel.ruined.items()}
     return VideoRestoration(
         frames=kept,
@@ -212,7 +200,7 @@ def restore_video(
         frames_used=[index for index in indices if index not in left_out],
         frames_read=len(indices),
         left_out=left_out,
-        remarks=_remarks(reel, left_out, sum(air == 0 for air in schedule.air.values())),
+        remarks=_remarks(reel, left_out, sum(air.share == 0 for air in schedule.air.values())),
         seconds=tally.seconds,
         settings=settings,
         device=str(where),

@@ -1,10 +1,13 @@
 """One piece of a video: a tile over a few dozen frames of one shot, as (T, C, H, W) in [0, 1]."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import torch
 from torch import Tensor
 
 from turbulence.convrt.paper import fit_as_published
-from turbulence.convrt.steadying import steady, study_motion
+from turbulence.convrt.steadying import Motion, steady, study_motion
 from turbulence.convrt.tracks import Tracks
 from turbulence.fitting.colour import from_opponent, to_opponent
 from turbulence.fitting.deconvolution import deconvolve
@@ -14,7 +17,17 @@ from turbulence.fitting.stacking import contrast_of
 from turbulence.priors import Priors
 from turbulence.progress import Stages
 from turbulence.settings import Settings
-from turbulence.survey.calibration import Calibration, Sample
+from turbulence.survey.calibration import VIDEO_SHARE, Calibration, Sample, calibrate
+from turbulence.survey.tremor import Tremor, trembling_share
+
+
+@dataclass(frozen=True)
+class Air:
+    """What the survey found in one shot."""
+
+    blur: Calibration | None = None
+    share: float | None = None
+    """How much of the restoration the air calls for. With None the caller has asked for all of it, everywhere."""
 
 
 def window_costs(settings: Settings) -> dict[str, float]:
@@ -24,30 +37,42 @@ def window_costs(settings: Settings) -> dict[str, float]:
     return {"steady": 0.8} | ({"deconvolve": 0.5 if settings.quick else 1.8} if settings.deconvolve else {})
 
 
-def survey_window(frames: Tensor, settings: Settings) -> Sample:
+def survey_window(frames: Tensor, motion: Motion) -> Sample:
     """What a piece of at least two frames says of the blur."""
-    background = study_motion(frames, settings.registration).background
+    background = motion.background
     # Noise is judged by how frames differ, so the camera's motion goes first, in whole pixels to keep it white.
     shifts = background.views.camera_shifts().round().long().tolist()
     held = torch.stack([frame.roll((-y, -x), (1, 2)) for frame, (x, y) in zip(frames, shifts, strict=True)])
     return Sample.of(held, *background.as_stack())
 
 
+def read_air(samples: Sequence[Sample], tremors: Sequence[Tremor], settings: Settings) -> Air:
+    """From some pieces of a shot."""
+    blur = calibrate(samples, settings.d_over_r0, settings.sampling, VIDEO_SHARE)
+    if settings.d_over_r0 is not None or settings.sampling is not None or settings.fields:
+        return Air(blur)
+    share = trembling_share(tremors, settings.tremor)
+    return Air(replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0)), share)
+
+
 def restore_window(
-    frames: Tensor, blur: Calibration | None, settings: Settings, stages: Stages, priors: Priors | None = None
+    frames: Tensor, motion: Motion | None, air: Air, settings: Settings, stages: Stages, priors: Priors | None
 ) -> tuple[Tensor, Tensor | None]:
     """The piece, steadied, sharpened given its blur, and then fitted by ConVRT's fields if the settings have them.
 
-    With it comes the tilt that was taken out, at the registration's nodes, if it was steadied.
+    With it comes the tilt that was taken out, at the registration's nodes, if it was steadied. Its `motion` is
+    studied unless it is given.
     """
-    restored, tilt = _steady_and_sharpen(frames, blur, settings, stages) if _steadies(settings) else (frames, None)
+    restored, tilt = frames, None
+    if air.share != 0 and _steadies(settings):
+        restored, tilt = _steady_and_sharpen(frames, motion, air, settings, stages)
     if settings.fields is None:
         return restored, tilt
     with stages.run("fit") as advance:
         # A low-rank field doesn't find real motion from the published start.
         nodes = Nodes(frames.shape[-2:], settings.registration.spacing)
-        motion = None if settings.preset == "paper" else Tracks.of(restored, nodes).to_middle()
-        return fit_as_published(restored, settings.fields, priors or Priors(), settings.seed, advance, motion), tilt
+        flow = None if settings.preset == "paper" else Tracks.of(restored, nodes).to_middle()
+        return fit_as_published(restored, settings.fields, priors or Priors(), settings.seed, advance, flow), tilt
 
 
 def _steadies(settings: Settings) -> bool:
@@ -56,17 +81,22 @@ def _steadies(settings: Settings) -> bool:
 
 
 def _steady_and_sharpen(
-    frames: Tensor, blur: Calibration | None, settings: Settings, stages: Stages
+    frames: Tensor, motion: Motion | None, air: Air, settings: Settings, stages: Stages
 ) -> tuple[Tensor, Tensor]:
     with stages.run("steady") as advance:
-        steadied = steady(frames, settings.registration, advance)
-    if blur is not None and settings.deconvolve:
+        motion = motion or study_motion(frames, settings.registration, settings.unrest)
+        steadied = steady(frames, motion, advance)
+        # Sharpening what still shimmers makes the shimmer plainer, so such places stay nearer to the frames.
+        share = 1 - settings.caution * steadied.doubt * (len(frames) > 1)
+        if air.share is not None:
+            share *= air.share * (1 - motion.unrest.calm(steadied.tilt, motion.detail))
+        del motion
+    if air.blur is not None and settings.deconvolve:
         with stages.run("deconvolve") as advance:
-            contrast, share = contrast_of(steadied.frames), settings.sharpen * (1 - overlays(frames))
+            contrast, amount = contrast_of(steadied.frames), settings.sharpen * (1 - overlays(frames))
             for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
-                sharp = deconvolve(to_opponent(frame), noise * blur.noise_gain, blur.mtf, contrast, settings.quick)
-                frame.lerp_(from_opponent(sharp), share)
+                variance = noise * air.blur.noise_gain
+                sharp = deconvolve(to_opponent(frame), variance, air.blur.mtf, contrast, settings.quick)
+                frame.lerp_(from_opponent(sharp), amount)
                 advance(1 / len(frames))
-    # Sharpening what still shimmers makes the shimmer plainer, so such places stay nearer to the frames as they came.
-    caution = settings.caution * steadied.nodes.spread(steadied.doubt) * (len(frames) > 1)
-    return steadied.frames.lerp_(frames, caution), steadied.tilt
+    return steadied.frames.lerp_(frames, steadied.nodes.spread(1 - share)), steadied.tilt

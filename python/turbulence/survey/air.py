@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from turbulence.convrt.background import Background
 from turbulence.fitting.colour import to_opponent
 from turbulence.fitting.filters import smooth, squared_slope
 from turbulence.fitting.outliers import stacking_weight
@@ -13,7 +12,6 @@ from turbulence.fitting.stacking import Stack, StillStack
 _DOUBT = 1.0  # detail must be this many times the noise to count
 _LUCKIEST = 3.0
 _CALM, _TURBULENT = 0.045, 0.07  # pixels of shimmer
-_STILL, _TREMBLING = 0.16, 0.22  # pixels of tremor. Following real motion leaves some
 _SMOOTHED_NOISE = 0.08  # the share of white noise's variance that a Gaussian of 1 pixel passes
 _AIR_AT_MOST, _AIR_USUALLY = 2.5, 1.2  # how far the air moves a whole tile, relative to how far it bends it
 
@@ -68,28 +66,3 @@ def turbulent_share(shimmers: Tensor) -> float:
     squares, weight = shimmers.sum(0)
     pixels = (squares / (weight + 1e-20)).clamp(min=0).sqrt()
     return float(((pixels - _CALM) / (_TURBULENT - _CALM)).clamp(0, 1))
-
-
-def tremor(background: Background) -> float:
-    """How far the air bends a scene in which things may really move, in pixels.
-
-    It is nearly the most among the edges that nothing crosses, since only a far part of the scene may shimmer. A sharp
-    caption may outshine every other edge, so the richest third of the area has its say too.
-    """
-    stack = background.as_stack()[0]
-    clear = background.views.from_middle(background.shown, stack.nodes.spacing).amin(0).flatten() > 0.5
-    flow = (stack.flow - stack.flow.mean(0)).flatten(2)
-    bend = (flow - flow.quantile(0.5, 2, keepdim=True)).square().mean((0, 1)).sqrt()
-    slope = stack.nodes.mean(squared_slope(to_opponent(stack.image)[None, :1], 1)).flatten()
-
-    def strongest(edges: Tensor) -> float:
-        few = (edges & clear).sum() < edges.sum() / 3  # then the air itself may be what crosses them
-        return bend[edges if few else edges & clear].quantile(0.97).item()
-
-    least = slope.mean().minimum(slope.max()), slope.quantile(2 / 3)  # a mean may round up
-    return max(strongest(slope >= each) for each in least)
-
-
-def trembling_share(pixels: float) -> float:
-    """Like `turbulent_share`, from a `tremor`."""
-    return min(max((pixels - _STILL) / (_TREMBLING - _STILL), 0), 1)
