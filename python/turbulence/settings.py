@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from turbulence.convrt.paper import FieldSettings
-from turbulence.convrt.unrest import UnrestSettings
+from turbulence.convrt.steadying import SteadySettings
 from turbulence.errors import InputError, require_within
 from turbulence.fitting.registration import RegistrationSettings
 from turbulence.media.formats import MAX_SIDE
@@ -33,12 +33,10 @@ class Settings:
     windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
     tremor: TremorSettings = field(default_factory=TremorSettings)
-    unrest: UnrestSettings = field(default_factory=UnrestSettings)
+    steady: SteadySettings = field(default_factory=SteadySettings)
     deconvolve: bool = False
     quick: bool = False
     """Whether a video's frames get one round of deconvolution, and not four."""
-    caution: float = 0.7
-    """How far video falls back to its frames where tilt can't be told from real motion."""
     supervised: bool = False
     """Whether the frames are another restorer's."""
     # A fit with no settings is not run.

@@ -4,7 +4,7 @@ import skimage.data
 import torch
 
 import turbulence
-from turbulence.convrt.steadying import steady, study_motion
+from turbulence.convrt.steadying import SteadySettings, steady, study_motion
 from turbulence.convrt.tracks import Tracks
 from turbulence.fitting.filters import Nodes, smooth
 from turbulence.fitting.registration import RegistrationSettings
@@ -27,7 +27,7 @@ def through_air(frames, **options):
 
 
 def steadied(frames):
-    return steady(frames, study_motion(frames, SETTINGS))
+    return steady(frames, study_motion(frames, SETTINGS), SteadySettings())
 
 
 def error(a, b):

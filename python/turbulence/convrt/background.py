@@ -13,7 +13,9 @@ from turbulence.fitting.registration import RegistrationSettings, bend_price, bu
 from turbulence.fitting.stacking import CHUNK, Stack, fine_variance
 from turbulence.optics.resampling import displace
 
-_LEVELS = 3
+# The judge was trained with these.
+_LEVELS = 3  # of the pyramid; the camera's motion has taken out what is larger
+_FLAT, _EDGE = 0.3, 0.4  # the quantiles of the mismatch, everywhere and on edges, that count as usual
 _OUTLIER = 8.0  # times the usual mismatch
 _LEAST_SHARE = 0.5  # of the middle view, that a frame must show to count as evidence of the blur
 
@@ -51,8 +53,8 @@ def _usual_mismatch(mismatch: Tensor, detail: Tensor, seen: Tensor) -> Tensor:
     stride = 1 + 2 * (mismatch.numel() // 40_000)
     mismatch, detail = (values.flatten()[inside][::stride] for values in (mismatch, detail))
     edges = detail >= detail.mean()
-    by_detail = (mismatch[edges] / (detail[edges] + 1e-12)).nanquantile(0.4) if edges.any() else detail.new_zeros(())
-    return torch.stack([mismatch.quantile(0.3) + 1e-3 * detail.mean() + 1e-12, by_detail + 1e-3])
+    by_detail = (mismatch[edges] / (detail[edges] + 1e-12)).nanquantile(_EDGE) if edges.any() else detail.new_zeros(())
+    return torch.stack([mismatch.quantile(_FLAT) + 1e-3 * detail.mean() + 1e-12, by_detail + 1e-3])
 
 
 def _agreement(mismatch: Tensor, slope: Tensor, seen: Tensor, heeded: Tensor, nodes: Nodes) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,10 @@ from torch import Tensor
 from turbulence.convrt.tracks import Tracks
 from turbulence.convrt.trends import over_time
 
+# The judge was trained with these.
 _MOST_STRAIN = 0.1  # from one frame to the next
+_ROUNDS = 6  # of reweighting
+_OUTLIER = 4.0  # times the median squared miss, at which a node has a quarter of its weight
 
 
 def points(shape: tuple[int, ...], spacing: int, device: torch.device) -> Tensor:
@@ -31,9 +34,9 @@ def follow_camera(tracks: Tracks, detail: Tensor) -> Tensor:
     basis = torch.cat([(at[:2] - centre) / radius, at[2:]])
     trust = (detail / (detail + detail.flatten().median() + 1e-12))[:-1].flatten(2) + 1e-3
     fitted = flow.quantile(0.5, 2, keepdim=True)
-    for _ in range(6):
+    for _ in range(_ROUNDS):
         miss = (flow - fitted).square().sum(1, keepdim=True)
-        weighted = basis * trust / (1 + miss / (4 * miss.quantile(0.5, 2, keepdim=True) + 1e-3)) ** 2
+        weighted = basis * trust / (1 + miss / (_OUTLIER * miss.quantile(0.5, 2, keepdim=True) + 1e-3)) ** 2
         fit = torch.linalg.solve(weighted @ basis.T + 1e-6 * torch.eye(3).to(flow), weighted @ flow.mT).mT
         fitted = fit @ basis
     strain = (fit[..., :2] / radius).clamp(-_MOST_STRAIN, _MOST_STRAIN)

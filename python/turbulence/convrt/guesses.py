@@ -17,12 +17,13 @@ from turbulence.convrt.trends import over_time, trend_matrix
 from turbulence.convrt.unrest import say
 from turbulence.fitting.filters import smooth
 
-# Trends, as a span in frames and a degree.
+# The judge was trained with all of these. Trends are a span in frames and a degree.
 _OF_CAMERA = ((math.inf, 0), (math.inf, 1), (8, 2), (3, 2), (1.2, 1))
 _OF_BACKGROUND = ((8, 1), (3, 1))
 _OF_TRACKS = ((8, 1), (4, 1), (4, 2), (2, 1), (1, 1))
-_REACH = 14  # frames
-_MOST_TILT = 16.0  # pixels
+_REACH = 14  # frames that a track is followed for
+_MOST_TILT = 16.0  # pixels; a guess of more is real motion
+_FLOOR = 0.003  # square pixels; smaller flows all give one clue
 _MOST_NODES = 45**2  # the largest film that the judge has seen
 
 CAMERA_GUESSES = len(_OF_CAMERA) + 1
@@ -41,7 +42,7 @@ class Guesses:
 
 
 def _log_square(flow: Tensor) -> Tensor:
-    return torch.log(flow.square().sum(-3) + 0.003)
+    return torch.log(flow.square().sum(-3) + _FLOOR)
 
 
 def _camera_guesses(camera: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,7 +57,7 @@ def _camera_guesses(camera: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
     shift = flows.mean((3, 4), keepdim=True)
     parts = torch.stack([shift.expand_as(flows), flows - shift])
     sizes = torch.cat([parts, parts - parts.roll(1, 2)]).square().mean((1, 3, 4, 5))
-    return guesses[:, :, :2] - torch.eye(2, 3).to(camera), torch.log(sizes + 0.003).flatten()
+    return guesses[:, :, :2] - torch.eye(2, 3).to(camera), torch.log(sizes + _FLOOR).flatten()
 
 
 def _along_tracks(tracks: Tracks, camera: Tensor, at: Tensor) -> Tensor:
@@ -72,7 +73,7 @@ def _tilt_clues(tilt: Tensor, trust: Tensor) -> Tensor:
     """How much of the background's tilt lasts over time, and over distance."""
 
     def size(field: Tensor, weight: Tensor = trust) -> Tensor:
-        return torch.log((field.square() * weight).sum() / (weight.sum() + 1e-9) + 0.003)
+        return torch.log((field.square() * weight).sum() / (weight.sum() + 1e-9) + _FLOOR)
 
     over_frames = [size(tilt - tilt.roll(lag, 0), trust * trust.roll(lag, 0)) for lag in (1, 2, 5)]
     return torch.stack([size(tilt), *over_frames, *(size(tilt - smooth(tilt, sigma)) for sigma in (1.5, 5))])
@@ -81,11 +82,8 @@ def _tilt_clues(tilt: Tensor, trust: Tensor) -> Tensor:
 def guess_tilts(tracks: Tracks, camera: Tensor, background: Background, detail: Tensor, heeded: Tensor) -> Guesses:
     """`detail` (T, 1, h, w) is the frames' squared slope. The clip's clues come from the `heeded` places."""
     nodes, views, count = tracks.nodes, background.views, len(camera)
-    at, to_view, unit = (
-        points(nodes.shape, nodes.spacing, camera.device),
-        views.to_frame.inverse(),
-        detail.mean() + 1e-12,
-    )
+    at, to_view = points(nodes.shape, nodes.spacing, camera.device), views.to_frame.inverse()
+    unit = detail.mean() + 1e-12
     seen = background.nodes.mean(background.weights)
     support = views.cut(views.total(seen, nodes.spacing), seen.shape[-2:], nodes.spacing)
     loyalty = views.mean(background.shown, (seen > 1e-4) + 1e-3, nodes.spacing)

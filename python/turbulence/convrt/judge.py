@@ -52,11 +52,11 @@ def _conv(inputs: int, outputs: int, dilation: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation, padding_mode="replicate")
 
 
-def _decide(merits: Tensor) -> Tensor:
+def _decide(merits: Tensor, resolve: float) -> Tensor:
     """Half a jitter looks no better than all. So lean further to the best camera guess, and further still to the
     first half of them, in which the camera moves smoothly, or to the second."""
     sides = merits.unflatten(-1, (2, -1))
-    return (1.5 * sides + 1.5 * sides.logsumexp(-1, keepdim=True)).flatten(-2)
+    return resolve * (sides + sides.logsumexp(-1, keepdim=True)).flatten(-2)
 
 
 class Judge(nn.Module):
@@ -76,8 +76,11 @@ class Judge(nn.Module):
             nn.SiLU(), nn.Conv2d(_WITNESS_WIDTH, _WITNESS_WIDTH, 1), nn.SiLU(), nn.Conv2d(_WITNESS_WIDTH, 1, 1)
         )
 
-    def forward(self, clip: Tensor, place: Tensor, witness: Tensor, present: Tensor) -> Verdict:
-        """Clues as (N, CLIP_CLUES), (N, PLACE_CLUES, h, w) and (N, V, WITNESS_CLUES, h, w)."""
+    def forward(self, clip: Tensor, place: Tensor, witness: Tensor, present: Tensor, resolve: float = 0) -> Verdict:
+        """Clues as (N, CLIP_CLUES), (N, PLACE_CLUES, h, w) and (N, V, WITNESS_CLUES, h, w).
+
+        With a `resolve`, it hedges less between the camera guesses than it was trained to.
+        """
         batch, clip = witness.shape[:2], self.clip(clip)
         witness = self.witness(witness.flatten(0, 1))
         heard, witness = self.hear(witness).unflatten(0, batch), witness.unflatten(0, batch)
@@ -92,7 +95,7 @@ class Judge(nn.Module):
         merit = self.weigh((heard + context[:, None]).flatten(0, 1)).float().view(*batch, *state.shape[-2:])
         merit = merit + torch.log(present[:, :, 0] + 1e-6) * 3 + F.pad(for_background, (0, 0, 0, 0, 0, batch[1] - 1))
         camera = self.camera(clip).float().unflatten(1, (2, -1))
-        shift, strain = (camera if self.training else _decide(camera)).softmax(2).unbind(1)
+        shift, strain = (_decide(camera, resolve) if resolve else camera).softmax(2).unbind(1)
         return Verdict(shift, strain, local.softmax(1), merit.softmax(1), log_noise - 4)
 
 

@@ -1,7 +1,7 @@
 """Frames without their shimmer: each is the mean of what the frames around it show of the same things."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -19,6 +19,19 @@ from turbulence.fitting.registration import RegistrationSettings
 from turbulence.fitting.stacking import fine_variance
 from turbulence.optics.resampling import displace
 from turbulence.progress import Advance
+
+
+@dataclass(frozen=True)
+class SteadySettings:
+    """The other numbers of this package shape the judge's clues, so it would have to be trained again for them."""
+
+    resolve: float = 1.5
+    """How firmly the judge picks one account of the camera's motion. Less leaves half of a jitter."""
+    caution: float = 0.7
+    """How far the result falls back to its frames where tilt can't be told from real motion."""
+    caution_reach: float = 2.0
+    """Nodes over which that fades in."""
+    unrest: UnrestSettings = field(default_factory=UnrestSettings)
 
 
 @dataclass(frozen=True)
@@ -43,23 +56,27 @@ class Motion:
         return self.detail.mean() + 1e-12
 
 
-def study_motion(frames: Tensor, settings: RegistrationSettings, parts: UnrestSettings | None = None) -> Motion:
+def study_motion(
+    frames: Tensor, settings: RegistrationSettings, unrest_settings: UnrestSettings | None = None
+) -> Motion:
     nodes = Nodes(frames.shape[-2:], settings.spacing)
     detail = nodes.mean(squared_slope(luma(frames), 1))[:, None]
     tracks = Tracks.of(frames, nodes)
     camera = follow_camera(tracks, detail)
-    unrest = Unrest.of(tracks, camera, detail, parts or UnrestSettings())
+    unrest = Unrest.of(tracks, camera, detail, unrest_settings or UnrestSettings())
     background = find_background(frames, camera, unrest.heeded, settings)
     return Motion(tracks, unrest, background, guess_tilts(tracks, camera, background, detail, unrest.heeded), detail)
 
 
-def hearings(frames: Tensor, motion: Motion, chosen: Sequence[int]) -> Iterator[tuple[Witnesses, Verdict]]:
+def hearings(
+    frames: Tensor, motion: Motion, chosen: Sequence[int], resolve: float = 0
+) -> Iterator[tuple[Witnesses, Verdict]]:
     """For each chosen frame, its witnesses and what the judge makes of them."""
     guesses, judge = motion.guesses, trained_judge(frames.device)
     called = call_witnesses(frames, motion.tracks, motion.background, guesses, motion.unit, chosen)
     for index, seen in zip(chosen, called, strict=True):
         clues = guesses.clip_clues, guesses.place_clues[index], seen.clues, seen.present
-        yield seen, judge(*(each[None] for each in clues))
+        yield seen, judge(*(each[None] for each in clues), resolve)
 
 
 def carry_out(
@@ -83,18 +100,17 @@ def carry_out(
 
 def noise_by_channel(background: Background) -> Tensor:
     """Each opponent colour's noise variance, relative to that of the mean of the channels: (C, 1, 1)."""
-    views, some = background.views, slice(None, None, 1 + len(background.registered) // 6)
-    deviations = (background.registered[some] - views.cut(background.picture, views.size)[some]) * background.weights[
-        some
-    ]
+    some = slice(None, None, 1 + len(background.registered) // 6)
+    pictures = background.views.cut(background.picture, background.views.size)[some]
+    deviations = (background.registered[some] - pictures) * background.weights[some]
     variance = fine_variance(to_opponent(deviations)).mean((1, 2), keepdim=True) + 1e-20
     return len(variance) * variance / variance[0]
 
 
-def steady(frames: Tensor, motion: Motion, advance: Advance = lambda share: None) -> Steadied:
+def steady(frames: Tensor, motion: Motion, settings: SteadySettings, advance: Advance = lambda share: None) -> Steadied:
     """For (T, C, H, W) frames of one shot."""
     guesses, nodes, parts = motion.guesses, motion.tracks.nodes, []
-    for index, (seen, verdict) in enumerate(hearings(frames, motion, range(len(frames)))):
+    for index, (seen, verdict) in enumerate(hearings(frames, motion, range(len(frames)), settings.resolve)):
         one = slice(index, index + 1)
         tilts = guesses.camera[one], guesses.local[one], guesses.to_view[one]
         done = carry_out(verdict, *tilts, seen.pictures[None], seen.background[None], nodes)
@@ -102,5 +118,5 @@ def steady(frames: Tensor, motion: Motion, advance: Advance = lambda share: None
         advance(1 / len(frames))
     steadied, tilt, log_noise, unmoved = map(torch.cat, zip(*parts, strict=True))
     noise = nodes.spread(log_noise).exp() * (motion.unit * noise_by_channel(motion.background))
-    doubt = smooth(unmoved, 2) * torch.exp(-tilt.square().sum(1, keepdim=True) / 2)
+    doubt = smooth(unmoved, settings.caution_reach) * torch.exp(-tilt.square().sum(1, keepdim=True) / 2)
     return Steadied(steadied, noise, tilt, nodes, doubt)

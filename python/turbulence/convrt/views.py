@@ -10,7 +10,7 @@ from turbulence.fitting.filters import Nodes
 from turbulence.optics.resampling import pixel_grid
 
 GRAIN = 8  # pixels; views start on multiples of it, so that their grids coincide at every scale
-_WIDEST = 1.25  # a view, relative to a frame
+_WIDEST = 1.25  # a view, relative to a frame; it bounds the memory of a zoom or a roll
 
 
 class Views:
@@ -80,8 +80,8 @@ class Views:
         middle = self._camera.new_tensor([self.frame[1] / 2, self.frame[0] / 2, 1])
         return (self._camera @ middle - middle)[:, :2]
 
-    def seen(self, flow: Tensor, scale: int = 1, slack: float = 0.0) -> Tensor:
-        """From 1 where a dense flow leads into the frame, to 0 a pixel further out than `slack`."""
+    def seen(self, flow: Tensor, scale: int = 1) -> Tensor:
+        """From 1 where a dense flow leads into the frame, to 0 a pixel outside it."""
         at = pixel_grid(flow) + flow
         last = (flow.new_tensor(self.frame[::-1]).view(2, 1, 1) - 1) / scale
-        return torch.minimum(at, last - at).amin(1, keepdim=True).add_(1 + slack).clamp_(0, 1)
+        return torch.minimum(at, last - at).amin(1, keepdim=True).add_(1).clamp_(0, 1)

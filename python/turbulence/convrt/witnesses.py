@@ -13,7 +13,9 @@ from turbulence.convrt.guesses import Guesses
 from turbulence.convrt.tracks import Tracks, invert
 from turbulence.fitting.filters import differences, luma
 
-LAGS = (1, 2, 3, 4, 5, 6, 8, 10)
+# The judge was trained with these.
+LAGS = (1, 2, 3, 4, 5, 6, 8, 10)  # frames, each way; more average more noise away, and take longer
+_NEAR = 4  # frames within which the witnesses make up the consensus
 WITNESS_CLUES = 9
 
 
@@ -39,7 +41,7 @@ def call_witnesses(
     """For each chosen frame. `unit` is the frames' mean squared slope."""
     nodes, (count, _, height, width) = tracks.nodes, frames.shape
     at = points(nodes.shape, nodes.spacing, frames.device)[:2]
-    last = frames.new_tensor([width - 1, height - 1]).view(2, 1, 1)
+    lasts = frames.new_tensor([background.views.size[::-1], (width, height)])[..., None, None] - 1  # of view and frame
     links: list[list[tuple[int, Tensor]]] = [[(0, frames.new_zeros(3, *nodes.shape))] for _ in frames]
     for lag, span, flows, doubts in tracks.chains(max(LAGS)):
         if abs(lag) in LAGS:
@@ -60,12 +62,12 @@ def call_witnesses(
         for picture, source, way in zip(pictures, [view, *(frames[index + lag] for lag in lags)], dense, strict=True):
             picture[:] = warp(source[None], way[None], mode="catmull_rom")[0]
 
-        bounds = torch.stack([last.new_tensor(view.shape[:0:-1]).view(2, 1, 1) - 1, *[last] * len(lags)])
-        place = at.minimum(last) + flow
+        bounds = torch.stack([lasts[0], *[lasts[1]] * len(lags)])
+        place = at.minimum(lasts[1]) + flow
         present = (1 + torch.minimum(place, bounds - place).amin(1, keepdim=True)).clamp(0, 1)
         grey = luma(pictures)
         distance = frames.new_tensor([-1, *map(abs, lags)]).view(-1, 1, 1, 1).expand_as(doubt)
-        consensus = grey[[1 + at for at, lag in enumerate(lags) if abs(lag) <= 4]].mean(0)
+        consensus = torch.stack([one for one, lag in zip(grey[1:], lags, strict=True) if abs(lag) <= _NEAR]).mean(0)
         coarse = nodes.mean(grey)
         clues = [
             level(nodes.mean(luma((pictures - pictures[1]).square_()))),

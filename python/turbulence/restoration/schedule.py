@@ -111,7 +111,7 @@ class Schedule:
             self._studied.clear()
             part = tile.parts(tiles)[0]
             frames = self._reel.piece(window, part, self._device)
-            motion = study_motion(frames, self._settings.registration, self._settings.unrest)
+            motion = study_motion(frames, self._settings.registration, self._settings.steady.unrest)
             if len(self._tiles) * sum(map(len, self._reel.shots)) <= _SHORT:
                 self._studied[f"{window.name}-{part}"] = motion
             return survey_window(frames, motion), Tremor.of(frames, motion, self._settings.tremor)

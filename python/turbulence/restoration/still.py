@@ -10,7 +10,7 @@ import torch
 from turbulence.errors import InputError
 from turbulence.fitting.tilt_statistics import tilt_correlation
 from turbulence.media.clip import Region
-from turbulence.pixels import Pictures, as_float, choose_device
+from turbulence.pixels import Pictures, as_float, choose_device, require_bit_depth
 from turbulence.progress import Progress, Stages
 from turbulence.restoration.findings import Findings
 from turbulence.restoration.still_tiles import KINDS, Outcome, TiledStill, costs
@@ -41,7 +41,7 @@ def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> fl
     used = settings.selection.count_used(count)
     fitted = min(used, settings.selection.fitted)
     tiles = split(shape[-2:], settings.tiles)
-    pixels = sum((tile.rows.stop - tile.rows.start) * (tile.columns.stop - tile.columns.start) for tile in tiles)
+    pixels = sum(math.prod(tile.size) for tile in tiles)
     reading = _READING * count * math.prod(shape[-2:])
     return (reading + sum(costs(settings, fitted, used - fitted).values()) * pixels) / 1e6
 
@@ -121,12 +121,16 @@ def restore_image(
     """
     settings = choose_settings(preset, sharpen, d_over_r0, sampling, seed, tile)
     settings, where = replace(settings, selection=replace(settings.selection, keep=keep)), choose_device(device)
-    if bit_depth not in (None, 8, 16):
-        raise InputError(f"bit depth must be 8 or 16, got {bit_depth}")
+    require_bit_depth(bit_depth)
     start = time.perf_counter()
-    if progress:
-        progress("read", 0)
-    survey, best = _read_best(Survey.of(Footage(source, frames or slice(None), roi), settings.selection))
+    with torch.profiler.record_function("read"):
+        footage = Footage(source, frames or slice(None), roi)
+        if len(footage) < 2:
+            raise InputError(f"a still is restored from at least 2 frames, got {len(footage)}")
+        next(footage.salvage([0]))  # refuses a wrong size or region before any progress is told
+        if progress:
+            progress("read", 0)
+        survey, best = _read_best(Survey.of(footage, settings.selection))
     reading = time.perf_counter() - start
 
     def attempt(tiling: TileSettings) -> Outcome:

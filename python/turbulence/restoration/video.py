@@ -12,7 +12,7 @@ from torch import Tensor
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Region
-from turbulence.pixels import Pictures, as_float, choose_device
+from turbulence.pixels import Pictures, as_float, choose_device, require_bit_depth
 from turbulence.priors import load_priors
 from turbulence.progress import Progress, Tally
 from turbulence.restoration.costs import part_costs
@@ -151,8 +151,7 @@ def restore_video(
         choose_fields(preset, steps, switches, weights, positive, negative),
         supervised=supervision is not None,
     )
-    if bit_depth not in (None, 8, 16):
-        raise InputError(f"bit depth must be 8 or 16, got {bit_depth}")
+    require_bit_depth(bit_depth)
     where = choose_device(device)
     priors = load_priors(settings.fields.priors, where) if settings.fields else None
 

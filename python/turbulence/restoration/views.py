@@ -47,21 +47,18 @@ class Views:
         if conditions.flickers:  # highlights that a bright frame lost are taken from the darker ones
             bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.sound].mean(1).quantile(0.25)
             clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= tone.high).float()) for frame in frames]
-            lost = (self._aligned(clipped)[0] > 0.1) & bright.view(-1, 1, 1, 1)
+            lost = (self._aligned(torch.stack(clipped))[0] > 0.1) & bright.view(-1, 1, 1, 1)
             trust = distrust(None, lost)
             self._trust = None if trust is None else trust.clamp(min=GUIDING)
 
-    def _level(self, index: int, pixels: Tensor) -> Tensor:
-        return (pixels - self._black[index].to(pixels.device)).div_(self._range[index].to(pixels.device))
-
-    def _aligned(self, cells: list[Tensor]) -> tuple[Tensor, Tensor]:
-        flow = (self._shifts / CELL)[..., None, None].expand(-1, -1, *cells[0].shape[1:])
-        return warp(torch.stack(cells), flow, mode="bilinear"), clearance(flow) >= -0.25
+    def _aligned(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        flow = (self._shifts / CELL)[..., None, None].expand(-1, -1, *cells.shape[2:])
+        return warp(cells, flow, mode="bilinear"), clearance(flow) >= -0.25
 
     def avoid_crossings(self) -> list[int]:
         """Distrust whatever crosses the scene. If only a few frames show any such thing, which they are."""
-        cells = [self._level(index, to_cells(frame.float())) for index, frame in enumerate(self._frames)]
-        aligned, seen = self._aligned(cells)
+        cells = torch.stack([to_cells(frame.float()) for frame in self._frames])
+        aligned, seen = self._aligned((cells - self._black) / self._range)
         self._detail = squared_slope(luma(aligned).mean(0), 0.5).sqrt()
         trust = trust_in(aligned, seen if self._trust is None else seen & (self._trust > 0.5))
         if trust is None:
@@ -79,15 +76,12 @@ class Views:
         return [patches[index] for index in sorted(ranks[:count].tolist())]
 
     def of(self, tile: Tile, device: torch.device) -> View:
-        size = tile.rows.stop - tile.rows.start, tile.columns.stop - tile.columns.start
-        corner = torch.tensor([tile.columns.start, tile.rows.start])
+        size, corner = tile.size, torch.tensor([tile.columns.start, tile.rows.start])
         furthest = torch.tensor([self.size[1] - size[1], self.size[0] - size[0]])
         corners = (corner + self._shifts.round().long()).clamp(torch.zeros_like(corner), furthest)
-        frames = torch.empty(len(self._frames), len(self._frames[0]), *size, device=device)
-        for index, (x, y) in enumerate(corners.tolist()):
-            frames[index] = self._level(
-                index, self._frames[index][:, y : y + size[0], x : x + size[1]].to(device).float()
-            )
+        places = zip(self._frames, corners.tolist(), strict=True)
+        frames = torch.stack([frame[:, y : y + size[0], x : x + size[1]] for frame, (x, y) in places]).to(device)
+        frames = frames.float().sub_(self._black.to(device)).div_(self._range.to(device))
         trust = None if self._trust is None else from_cells(self._trust, size, CELL, corner.tolist()[::-1])
         trust = trust.to(device) if trust is not None and trust.min() < 1 else None
         offsets = (corners - corner).float()

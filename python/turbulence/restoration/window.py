@@ -84,10 +84,10 @@ def _steady_and_sharpen(
     frames: Tensor, motion: Motion | None, air: Air, settings: Settings, stages: Stages
 ) -> tuple[Tensor, Tensor]:
     with stages.run("steady") as advance:
-        motion = motion or study_motion(frames, settings.registration, settings.unrest)
-        steadied = steady(frames, motion, advance)
+        motion = motion or study_motion(frames, settings.registration, settings.steady.unrest)
+        steadied = steady(frames, motion, settings.steady, advance)
         # Sharpening what still shimmers makes the shimmer plainer, so such places stay nearer to the frames.
-        share = 1 - settings.caution * steadied.doubt * (len(frames) > 1)
+        share = 1 - settings.steady.caution * steadied.doubt * (len(frames) > 1)
         if air.share is not None:
             share *= air.share * (1 - motion.unrest.calm(steadied.tilt, motion.detail))
         del motion

@@ -1,6 +1,7 @@
 """The caller's frames, checked and cut to the region, to be read in any number of passes."""
 
 import itertools
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -41,7 +42,8 @@ def _check(source: object, frames: slice) -> None:
         if source.ndim not in ((4,) if isinstance(source, Tensor) else (3, 4)):
             raise InputError(f"frames must be NumPy (T, H, W[, C]) or torch (T, C, H, W), got {tuple(source.shape)}")
     elif isinstance(source, str | bytes) or not isinstance(source, Iterable):
-        raise InputError(f"frames must be an array or an iterable of arrays, got {type(source).__name__}")
+        way_out = ". Open a path with turbulence.media.open_clip" * isinstance(source, str | os.PathLike)
+        raise InputError(f"frames must be an array or an iterable of arrays, got {type(source).__name__}{way_out}")
     if min(frames.start or 0, frames.stop or 0) < 0 or (frames.step is not None and frames.step < 1):
         raise InputError(f"frames must count forwards from 0, got {frames}")
 

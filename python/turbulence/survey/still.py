@@ -6,7 +6,6 @@ from typing import Self
 
 from torch import Tensor
 
-from turbulence.errors import InputError
 from turbulence.survey.conditions import Conditions
 from turbulence.survey.footage import Footage
 from turbulence.survey.glances import Glances
@@ -29,8 +28,6 @@ class Survey:
 
     @classmethod
     def of(cls, footage: Footage, settings: SelectionSettings) -> Self:
-        if len(footage) < 2:
-            raise InputError(f"a still is restored from at least 2 frames, got {len(footage)}")
         sensor = Sensor.of(footage)
         glances = Glances.of(footage, sensor)
         conditions = Conditions.of(glances)

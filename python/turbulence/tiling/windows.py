@@ -13,7 +13,7 @@ from turbulence.fitting.registration import RegistrationSettings, register
 from turbulence.optics.resampling import displace
 from turbulence.tiling.tiles import TileSettings, spans, split, stitch
 
-# Registration's filters are matrix products, whose cost for a pixel grows with the picture's side.
+# Registered in blocks, which bounds the memory.
 _BLOCKS = TileSettings(size=288, overlap=40)
 _SPACING = 4  # pixels between the nodes of the warp that is carried on
 
