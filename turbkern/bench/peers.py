@@ -59,7 +59,7 @@ def _warp(problem: Problem) -> Makers:
         grid = torch.addcmul(identity, flow.permute(0, 2, 3, 1), scale)
         return F.grid_sample(image.expand(len(flow), -1, -1, -1), grid, mode, "reflection", align_corners=True)
 
-    if mode == "catmull_rom":
+    if mode in ("catmull_rom", "lanczos"):
         return {"torch-index": lambda: functools.partial(reference.warp, mode=mode)}
     return {"grid_sample": lambda: by_grid_sample, "compiled": lambda: _compile(by_grid_sample)}
 
