@@ -3,6 +3,7 @@ project(turbkern LANGUAGES CXX)
 
 set(TURBKERN_CUDA AUTO CACHE STRING "AUTO, ON, OFF, or HOST to emulate the CUDA kernels on the CPU for tests.")
 set(TURBKERN_OPENMP AUTO CACHE STRING "AUTO, ON or OFF. Without OpenMP, each call starts its own threads.")
+set(TURBKERN_AVX ON CACHE BOOL "On x86-64, also compile the kernels for AVX2 and AVX-512.")
 set(TURBKERN_SANITIZE OFF CACHE BOOL "Build with AddressSanitizer and UBSan.")
 
 set(CMAKE_CXX_STANDARD 17)
@@ -35,6 +36,9 @@ pybind11_add_module(_C NO_EXTRAS csrc/module.cpp)
 target_compile_definitions(_C PRIVATE
   TK_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   TK_THREADING="$<IF:$<BOOL:${OpenMP_CXX_FOUND}>,OpenMP,std::thread>")
+execute_process(COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/turbkern/_sources.py
+  OUTPUT_VARIABLE digest OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+set_source_files_properties(csrc/module.cpp PROPERTIES COMPILE_DEFINITIONS TK_SOURCES="${digest}")
 
 function(add_cpu_kernels isa)
   add_library(${isa} OBJECT
@@ -48,7 +52,7 @@ endfunction()
 
 # Oldest first, and no link-time optimisation: the linker keeps the first copy of each standard-library template.
 add_cpu_kernels(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(TURBKERN_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_kernels(avx2 -mavx2 -mfma)
   add_cpu_kernels(avx512 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma)
   target_compile_definitions(_C PRIVATE TK_X86)

@@ -89,6 +89,7 @@ PYBIND11_MODULE(_C, m) {
     return Launch{threads, device, stream};
   }));
   m.attr("compiler") = TK_COMPILER;
+  m.attr("sources") = TK_SOURCES;
   m.attr("threading") = TK_THREADING;
   BIND_CPU(baseline, true);
 #ifdef TK_X86

@@ -7,6 +7,8 @@ from typing import Any
 import torch  # Before the extension, so that the two share one OpenMP runtime.
 from torch import Tensor
 
+from turbkern import _sources
+
 # In the order of the enums in csrc/api.h.
 DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.int64)
 PADDING_MODES = ("reflection", "border", "zeros")
@@ -18,6 +20,8 @@ try:
     extension = importlib.import_module("turbkern._C")
 except ImportError as error:
     import_error = str(error)
+else:
+    _sources.require_built(extension)
 
 
 def kernels(backend: str) -> Any:

@@ -28,7 +28,7 @@ def emulated_extension():
         return _native.extension
     if sys.platform != "linux":
         pytest.skip("the CUDA emulator needs Linux")
-    folder = build_extension("emulated", "-DTURBKERN_CUDA=HOST")
+    folder = build_extension("emulated", "-DTURBKERN_CUDA=HOST", "-DTURBKERN_AVX=OFF")
     spec = importlib.machinery.PathFinder.find_spec("emulated._C", [str(folder / "turbkern")])
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -1,15 +1,26 @@
 """Errors, the choice of back end, and what importing costs."""
 
+import importlib.util
 import re
+import shutil
 import warnings
 
 import pytest
 import torch
 
 import turbkern
-from turbkern import _native
+from turbkern import _native, _sources
 
-from .support import OPS, assert_matches_reference, basis_conv_call, psd_sample_call, python, small_call, warp_call
+from .support import (
+    OPS,
+    ROOT,
+    assert_matches_reference,
+    basis_conv_call,
+    psd_sample_call,
+    python,
+    small_call,
+    warp_call,
+)
 
 every_op = pytest.mark.parametrize("op", OPS)
 
@@ -102,6 +113,22 @@ def test_falling_back_warns_unless_asked_for(op, monkeypatch, fresh_choices):
         call.results(torch.compile(call.function(), fullgraph=True, backend="aot_eager"))
     with turbkern.use_backend("reference"), warnings.catch_warnings(action="error"):
         call.results()
+
+
+def test_an_extension_built_from_other_sources_is_refused_at_import(tmp_path, monkeypatch):
+    def import_again():
+        spec = importlib.util.find_spec("turbkern._native")
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+    sources = shutil.copytree(ROOT / "csrc", tmp_path / "csrc")
+    monkeypatch.setattr(_sources, "FOLDER", sources)
+    (sources / "api.h~").write_text("an editor's backup")
+    import_again()
+    (sources / "cpu/warp/block.h").write_text("")
+    with pytest.raises(ImportError, match=re.escape(f"Rebuild it with: pip install -e {tmp_path}")):
+        import_again()
+    shutil.rmtree(sources)  # as in a wheel
+    import_again()
 
 
 def test_import_loads_only_the_standard_library_and_obeys_the_environment():

@@ -72,7 +72,9 @@ def test_wild_flows(device, mode, padding_mode, dtype):
 @pytest.mark.parametrize("padding_mode", PADDING_MODES)
 @pytest.mark.parametrize("offset", [0, -70, 2**19 - 300, 2**20 - 300, -(2**20) + 20])
 def test_many_tiles_near_and_far(device, mode, padding_mode, offset):
-    call = warp_call((1, 1, 40, 290), size=(37, 301), mode=mode, padding_mode=padding_mode)
+    # CUDA's tiles are 8 high, and slow to emulate. With `border`, fewer rows' terms cancel, and shrink the bound.
+    rows = 9 if turbkern.backends(device)["warp"].name == "cuda" and padding_mode != "border" else 37
+    call = warp_call((1, 1, 40, 290), size=(rows, 301), mode=mode, padding_mode=padding_mode)
     dtype = torch.float64 if padding_mode == "border" else torch.float32  # A corner sums thousands of terms there.
     assert_matches_reference(call.replace(flow=call.tensors["flow"] + offset).to(device, dtype))
 
