@@ -13,4 +13,4 @@ def test_torchs_profiler_sees_each_timed_stage(turbulent, restore, tmp_path):
     profiler.export_chrome_trace(str(tmp_path / "trace.json"))
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     marked = {event["name"] for event in events if event.get("cat") == "user_annotation"}
-    assert marked | {"read"} == set(result.seconds)
+    assert marked == set(result.seconds)
