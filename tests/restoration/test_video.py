@@ -246,18 +246,18 @@ def test_a_long_black_pause_stays_black(clip):
     assert [frame.any() for frame in result.frames] == [True] * 5 + [False] * 6 + [True] * 5
 
 
-@pytest.mark.parametrize("kind", ["parallax", "walkers", "swell"])
+@pytest.mark.parametrize("kind", ["parallax", "walkers", "swell", "soft lens"])
 def test_calm_footage_with_much_real_motion_comes_back_as_it_was(photo, kind):
     count, random = 16, np.random.default_rng(0)
     y, x = np.mgrid[:96, :96].astype(np.float32)
     hand = gaussian_filter1d(random.normal(0, 14, (count, 2)), 2, axis=0).astype(np.float32)
-    frames = []
+    frames, photo = [], cv2.GaussianBlur(photo, (0, 0), 1.5) if kind == "soft lens" else photo
     for time, (dx, dy) in enumerate(hand):
         if kind == "parallax":  # the lower part is nearer
             dx, dy = dx * (1 + (y / 136) ** 2), dy * (1 + (y / 136) ** 2)
         elif kind == "swell":
             dx, dy = 0, 2 * np.sin(x / 14 + time / 4) * (y / 64 - 0.5).clip(0, 1)
-        else:
+        elif kind == "walkers":
             dx = dy = 0
         frame = cv2.remap(photo, x + 16 + dx, y + 16 + dy, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
         for row, start, speed in [(8, 4, 2), (36, 70, -3), (64, 20, 1)] * (kind == "walkers"):
@@ -268,6 +268,11 @@ def test_calm_footage_with_much_real_motion_comes_back_as_it_was(photo, kind):
     result = restore_video(np.stack(frames), preset="fast")
     assert_array_equal(result.frames, frames)
     assert result.tilt_rms == 0
+
+
+def test_air_that_blurs_more_than_it_bends_is_restored(scene):
+    frames = simulate(scene, d_over_r0=2, count=12, noise=0.003, tilt=False)
+    assert psnr(restore_video(frames, preset="fast").frames[6], scene) > psnr(frames[6], scene) + 2
 
 
 @pytest.mark.usefixtures("in_pieces")

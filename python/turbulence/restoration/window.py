@@ -51,7 +51,7 @@ def read_air(samples: Sequence[Sample], tremors: Sequence[Tremor], settings: Set
     blur = calibrate(samples, settings.d_over_r0, settings.sampling, VIDEO_SHARE)
     if settings.d_over_r0 is not None or settings.sampling is not None or settings.fields:
         return Air(blur)
-    share = trembling_share(tremors, settings.tremor)
+    share = trembling_share(tremors, blur.mtf, settings.tremor)
     return Air(replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0)), share)
 
 

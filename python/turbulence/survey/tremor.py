@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from turbulence.convrt.background import Background
 from turbulence.convrt.steadying import Motion, hearings
 from turbulence.convrt.unrest import say
+from turbulence.fitting.colour import to_opponent
 from turbulence.fitting.filters import smooth
+from turbulence.fitting.spectra import RING_WIDTH
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,13 @@ class TremorSettings:
     """Pixels of tremor up to which frames are passed on. Noise and compression cause nearly this much."""
     turbulent: float = 0.16
     """Pixels from which they are restored in full."""
+    frequency: float = 0.125
+    sharp: float = 0.9
+    """An MTF below this, at that many cycles per pixel, speaks for air too. Weak air blurs more than it bends."""
+    per_blur: float = 0.3
+    """The pixels of tremor that losing all of that MTF is worth."""
+    flicker: tuple[float, float] = (0.012, 0.02)
+    """How much the local contrast must change, for that to count at all and in full. A soft lens's blur is steady."""
     allowance: float = 0.4
     """The share by which both rise where real motion bends the scene by a pixel or more, and is harder to follow."""
     extent: float = 0.1
@@ -33,12 +44,22 @@ class TremorSettings:
     """Of each piece, that are judged."""
 
 
+def _flicker(background: Background) -> float:
+    """The typical rms change of the fine detail's local contrast, from frame to frame, as a share of it."""
+    stack, deviations, _ = background.as_stack()
+    scene, changes = (smooth(one, 1) - smooth(one, 2) for one in (to_opponent(stack.image)[0], deviations[:, 0]))
+    energy = smooth(scene.square(), 6, stride=4)
+    gains, weight = smooth(changes * scene, 6, stride=4) / (energy + 1e-12), say(energy)
+    return ((gains.square().mean(0) + 1e-8).log() * weight).sum().div(2 * weight.sum()).exp().item()
+
+
 @dataclass(frozen=True)
 class Tremor:
-    """At places all over one piece."""
+    """What one piece shows. The tensors have a value for places all over it."""
 
     pixels: Tensor
     detail: Tensor
+    flicker: float
 
     @classmethod
     def of(cls, frames: Tensor, motion: Motion, settings: TremorSettings) -> Self:
@@ -56,13 +77,15 @@ class Tremor:
 
         real = typical(guesses[:, 0] - tilt).clamp(max=1)
         pixels = typical(tilt * ~motion.unrest.moving[chosen]) / (1 + settings.allowance * real)
-        return cls(pixels * max(settings.side / max(frames.shape[-2:]), 1), around(detail))
+        return cls(pixels * max(settings.side / max(frames.shape[-2:]), 1), around(detail), _flicker(motion.background))
 
 
-def trembling_share(tremors: Sequence[Tremor], settings: TremorSettings) -> float:
-    """From pieces of one shot: 0 for calm air, where a restoration could only do harm, rising to 1."""
+def trembling_share(tremors: Sequence[Tremor], mtf: Tensor, settings: TremorSettings) -> float:
+    """From pieces of one shot, and its blur: 0 for calm air, where a restoration could only do harm, rising to 1."""
     pixels, order = torch.cat([tremor.pixels for tremor in tremors]).sort(descending=True)
     detail = torch.cat([tremor.detail for tremor in tremors])[order]
     covered = say(detail).cumsum(0)
-    tremor = pixels[(covered < settings.extent * covered[-1]).sum()]
-    return ((tremor - settings.calm) / (settings.turbulent - settings.calm)).clamp(0, 1).item()
+    tremor = pixels[(covered < settings.extent * covered[-1]).sum()].item()
+    blur = max(settings.sharp - mtf[round(settings.frequency / RING_WIDTH)].item(), 0)
+    changing = np.interp(np.median([one.flicker for one in tremors]), settings.flicker, (0, 1))
+    return float(np.interp(tremor + settings.per_blur * blur * changing, (settings.calm, settings.turbulent), (0, 1)))
