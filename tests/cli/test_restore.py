@@ -183,6 +183,9 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, frames, arguments, cau
         ("-o out/{stem}.mkv --lpips", "no library for LPIPS"),
         ("-o out.mkv --supervision in/8.png", "the supervision is 1 frame"),
         ("-o out.png --keep 7", "keep must be"),
+        ("-o out.png --frames 0:1", "at least 2 frames"),
+        ("-o out.png --roi 0,0,8,8", "too small"),
+        ("-o out.mkv --roi 0,0,8,8", "too small"),
     ],
 )
 def test_a_job_that_is_refused_is_not_announced(run, frames, monkeypatch, arguments, cause):
