@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import tifffile
@@ -80,6 +81,29 @@ def test_video_is_that_of_the_python_call(run, frames, output):
     assert (record["frames"]["left_out"], record["frames"]["cuts"]) == ({"2": "corrupt"}, [])
     assert record["estimates"]["d_over_r0"] == expected.d_over_r0
     assert sorted(path.name for path in Path().iterdir()) == sorted(["in", output.strip("/"), "out.html", "out.json"])
+
+
+def test_titles_in_latin_1_change_nothing(run, frames):
+    with av.open("plain.mkv", "w") as container:
+        video = container.add_stream("ffv1", 25, width=48, height=40, pix_fmt="bgr0")
+        sound = container.add_stream("pcm_s16le", 8000, layout="mono")
+        for tagged in (container, video, sound):
+            tagged.metadata["title"] = "Camera"
+        ramp = np.arange(320 * len(frames), dtype=np.int16)
+        samples = av.AudioFrame.from_ndarray(ramp[None], layout="mono")
+        samples.sample_rate, samples.pts = 8000, 0
+        container.mux(sound.encode(samples))
+        for frame in [*map(av.VideoFrame.from_ndarray, frames), None]:
+            container.mux(video.encode(frame))
+    plain = Path("plain.mkv").read_bytes()
+    assert plain.count(b"Camera") == 3
+    Path("latin.mkv").write_bytes(plain.replace(b"Camera", "Caméra".encode("latin-1")))
+    for name in ("plain", "latin"):
+        outcome = run(f"restore {name}.mkv -o {name}-out.mkv {STACK}")
+        assert (outcome.status, outcome.err) == (0, "")
+    assert_array_equal(list(open_clip("latin-out.mkv")), list(open_clip("plain-out.mkv")), strict=True)
+    with av.open("latin-out.mkv") as container:
+        assert b"".join(map(bytes, container.demux(audio=0))) == ramp.tobytes()
 
 
 def test_grey_video_takes_the_colours_of_its_supervision(run, frames):

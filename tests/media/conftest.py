@@ -75,20 +75,35 @@ def save_ser():
 
 @pytest.fixture
 def film():
-    """Encodes RGB frames as a camera would. With `sound`, a tone that rises by 400 Hz each second goes with them."""
+    """Encodes RGB frames as a camera would. With `sound`, a tone that rises by 400 Hz each second goes with them.
+
+    `title` is the bytes that name the file and each of its tracks.
+    """
 
     def encode(
-        path, frames, codec="libx264", options=None, stamps=None, sound=None, muxing=None, layout="mono", **fields
+        path,
+        frames,
+        codec="libx264",
+        options=None,
+        stamps=None,
+        sound=None,
+        muxing=None,
+        layout="mono",
+        title=None,
+        **fields,
     ):
         tick = Fraction(1, 25 if stamps is None else 1000)
         with av.open(path, "w", options=muxing) as container:
             stream = container.add_stream(codec, 25, options, time_base=tick)
-            stream.height, stream.width = frames.shape[1:3]
+            context = stream.codec_context
+            context.height, context.width = frames.shape[1:3]
             stream.set_display_rotation(fields.pop("rotation", 0))
             for name, value in fields.items():
-                setattr(stream.codec_context, name, value)
+                setattr(context, name, value)
+            track = sound and container.add_stream(sound, 48000, layout=layout)
+            for tagged in (container, *container.streams) if title else ():
+                tagged.metadata["title"] = title.decode(errors="surrogateescape")
             if sound:
-                track = container.add_stream(sound, 48000, layout=layout)
                 time = np.arange(len(frames) * 1920) / 48000
                 tone = np.sin(2 * np.pi * (300 * time + 200 * time**2))[None].astype(np.float32) / 2
                 samples = av.AudioFrame.from_ndarray(tone, "flt", "mono")
@@ -96,9 +111,9 @@ def film():
                 container.mux([*track.encode(samples), *track.encode()])
             for stamp, array in zip(stamps or range(len(frames)), frames, strict=True):
                 frame = av.VideoFrame.from_ndarray(array, "rgb24").reformat(
-                    format=stream.pix_fmt,
-                    dst_colorspace="itu709" if stream.colorspace == 1 else None,
-                    dst_color_range=stream.color_range or None,
+                    format=context.pix_fmt,
+                    dst_colorspace="itu709" if context.colorspace == 1 else None,
+                    dst_color_range=context.color_range or None,
                 )
                 frame.pts, frame.time_base = stamp, tick
                 container.mux(stream.encode(frame))

@@ -1,4 +1,5 @@
 import io
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -17,7 +18,7 @@ def encode(path, arrays, given, codec="ffv1", stored=None, rotation=0, options=N
     frames = [av.VideoFrame.from_ndarray(array, given) for array in arrays]
     with av.open(f"file:{path}", "w", options=options) as container:
         stream = container.add_stream(codec, 25, width=frames[0].width, height=frames[0].height)
-        stream.pix_fmt = stored or given
+        stream.codec_context.pix_fmt = stored or given
         if rotation:
             stream.set_display_rotation(rotation)
         for target in (stream.codec_context, *frames):
@@ -86,6 +87,19 @@ def test_rotation_tag(tmp_path, noise, turns):
     frames = noise(2, 16, 24, 3)
     path = encode(tmp_path / "a.mov", frames, "rgb24", "png", rotation=90 * turns)
     assert_array_equal(list(open_clip(path)), np.rot90(frames, turns, axes=(1, 2)))
+
+
+@pytest.mark.parametrize(("name", "aspect"), [("a.mkv", None), ("a.mp4", Fraction(4, 3))])
+def test_playback_is_in_exact_fractions(tmp_path, film, scene, name, aspect):
+    """FFmpeg's own ratios compare equal to these, but round their products, and are 0 where they are unset."""
+    path = film(tmp_path / name, scene(3), sample_aspect_ratio=aspect or 0)
+    playback = open_clip(path).playback(slice(None))
+    assert (playback.rate, playback.time(2), playback.aspect) == (25, Fraction(2, 25), aspect)
+    assert [type(each) for each in (playback.rate, playback.tick, playback.aspect)] == [
+        Fraction,
+        Fraction,
+        type(aspect),
+    ]
 
 
 @pytest.mark.parametrize("hidden", [0, 3])

@@ -82,7 +82,7 @@ def test_lossy_outputs_keep_size_and_colour(scene, output, size, codec, stored, 
     assert error.std() < 3
     assert np.abs(error[:, :, -1]).mean() < 5
     with av.open(output) as container:
-        assert (container.streams[0].name, container.streams[0].pix_fmt) == (codec, stored)
+        assert (container.streams[0].name, container.streams[0].codec_context.pix_fmt) == (codec, stored)
     data = Path(output).read_bytes()
     assert data.index(b"moov") < data.index(b"mdat")
 
@@ -113,7 +113,7 @@ def test_codec_and_crf_override(scene, output, codec, crf, stored):
     frames = scene(3, 64, 65)
     assert np.abs(levels(open_clip(write(output, frames, codec=codec, crf=crf))) - frames).mean() < 2
     with av.open(output) as container:
-        assert container.streams[0].codec.canonical_name == stored
+        assert container.streams[0].codec_context.codec.canonical_name == stored
 
 
 def test_crf_sets_the_quality(noise):
@@ -193,18 +193,15 @@ def test_colour_tags_are_kept(film, scene, suffix, tags):
     assert {name: getattr(frame, name) or 1 for name in tags} == {k: v or 1 for k, v in (tags | forced).items()}
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv"])
+@pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize(("rotation", "size", "aspect"), [(0, (64, 48), 4 / 3), (90, (48, 64), 3 / 4)])
 def test_output_is_upright_with_the_same_shape_on_screen(film, scene, suffix, rotation, size, aspect):
     path = copy(film("in.mp4", scene(2), rotation=rotation, sample_aspect_ratio=Fraction(4, 3)), f"a{suffix}")
     with av.open(path) as container:
         frame = next(container.decode())
         assert (frame.width, frame.height, frame.rotation) == (*size, 0)
-        graph = av.filter.Graph()  # only a filter can see a frame's own aspect
-        shown = graph.add("scale", "w=iw*sar:h=ih:eval=frame")
-        graph.link_nodes(graph.add_buffer(container.streams[0]), shown, graph.add("buffersink")).configure()
-        graph.push(frame)
-        assert (container.streams[0].sample_aspect_ratio or graph.pull().width / size[0]) == pytest.approx(aspect, 0.01)
+        assert float(container.streams[0].sample_aspect_ratio) == pytest.approx(aspect, 0.01)
+    assert open_clip(path).playback(slice(None)).aspect == pytest.approx(aspect, 0.01)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -253,6 +250,30 @@ def test_whole_sound_is_copied_untouched(film, scene):
             return [(packet.pts, bytes(packet)) for packet in container.demux(audio=0)]
 
     assert packets(copy(film("in.mp4", scene(10), sound="aac"), "a.mp4")) == packets("in.mp4")
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".webm", ".avi"])
+@pytest.mark.parametrize(("encoding", "title"), [("utf-8", "Caméra"), ("latin-1", "Cam\ufffdra")])
+def test_title_of_the_sound_is_written_as_utf8(film, scene, suffix, encoding, title):
+    source = film("in.mkv", scene(5), sound="aac", title="Caméra".encode(encoding))
+    with av.open(copy(source, f"a{suffix}")) as container:
+        assert container.streams.audio[0].metadata["title"] == title
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize(("name", "sound"), [("in.mkv", "aac"), ("in.mov", "aac"), ("in.avi", "pcm_s16le")])
+@pytest.mark.parametrize("frames", [slice(None), slice(2, 8)])
+def test_tags_that_are_not_utf8_change_neither_picture_nor_sound(film, scene, suffix, name, sound, frames):
+    def packets(title):
+        source = film(name, scene(10, 16, 16), "mpeg4", sound=sound, title=title)
+        assert title in Path(source).read_bytes()
+        with av.open(copy(source, f"a{suffix}", frames, **lossless)) as container:
+            return [(each.stream.type, each.pts, bytes(each)) for each in container.demux() if each.size]
+
+    lossless = {"crf": 0} if suffix == ".mp4" else {}  # lossy H.264 varies from run to run
+    expected = packets(b"Camera")
+    assert {kind for kind, *_ in expected} == {"video", "audio"}
+    assert packets("Caméra".encode("latin-1")) == expected
 
 
 @pytest.mark.parametrize("output", ["a.mp4", "out/"])

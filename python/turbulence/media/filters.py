@@ -1,6 +1,5 @@
 """FFmpeg's filters, each run afresh so that a frame's result does not depend on where reading began."""
 
-from fractions import Fraction
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,11 +13,6 @@ def deinterlace(before: "VideoFrame | None", frame: "VideoFrame", after: "VideoF
     return _filter([before or after or frame, frame, after or before or frame], "bwdif", "mode=send_frame")
 
 
-def with_aspect(frame: "VideoFrame", aspect: Fraction) -> "VideoFrame":
-    """PyAV can tag neither a frame nor a Matroska track with its pixels' shape, and FFV1 takes it from the frame."""
-    return _filter([frame], "setsar", f"{aspect}:max=65535")
-
-
 def _form(frame: "VideoFrame") -> str:
     size = f"video_size={frame.width}x{frame.height}"
     return f"{size}:pix_fmt={frame.format.name}:colorspace={frame.colorspace}:range={frame.color_range}"
@@ -26,9 +20,9 @@ def _form(frame: "VideoFrame") -> str:
 
 def _filter(frames: list["VideoFrame"], name: str, arguments: str) -> "VideoFrame":
     """What the filter makes of the middle frame."""
-    import av
+    from av.filter import Graph
 
-    graph = av.filter.Graph()
+    graph = Graph()
     source = graph.add("buffer", f"{_form(frames[0])}:time_base=1")
     graph.link_nodes(source, graph.add(name, arguments), graph.add("buffersink")).configure()
     for frame in frames:

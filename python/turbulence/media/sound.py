@@ -19,6 +19,7 @@ _LEAD_IN = 1  # seconds decoded before a cut, since a packet of sound depends on
 _LONGEST_GAP = 300  # seconds; a longer one is a corrupt timestamp, and its silence would fill the memory
 _BITS_PER_CHANNEL = 96_000  # a second, for AAC and Opus
 _LOSSY_RATE = 48_000  # which both take
+_KEPT_TAGS = ("language", "title")
 
 Timed = tuple[Fraction, "Packet"]
 
@@ -31,7 +32,7 @@ def add_sound(output: "OutputContainer", kind: Container, playback: Playback, st
         return iter(())
     start, end = playback.stamps[0] * playback.tick, playback.stamps[-1] * playback.tick
     with open_container(playback.sound.path) as probe:
-        numbers = [track.index for track in probe.streams.audio if track.codec_context and track.sample_rate]
+        numbers = [each.index for each in probe.streams.audio if each.codec_context and each.codec_context.sample_rate]
     tracks = []
     for number in numbers:
         source = stack.enter_context(open_container(playback.sound.path))
@@ -45,8 +46,13 @@ def add_sound(output: "OutputContainer", kind: Container, playback: Playback, st
         else:
             target = _add_encoder(output, kind.sound, track)
             tracks.append(_encode(_cut(source, track, start, end), target))
-        target.metadata.update({key: track.metadata[key] for key in ("language", "title") if key in track.metadata})
+        target.metadata.update({key: _valid(text) for key, text in track.metadata.items() if key in _KEPT_TAGS})
     return heapq.merge(*tracks, key=lambda timed: timed[0])
+
+
+def _valid(tag: str) -> str:
+    """PyAV would pass on bytes that are not UTF-8, which Matroska and MP4 forbid."""
+    return tag.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _packets(source: "InputContainer", track: "AudioStream") -> Iterator["Packet"]:
@@ -74,26 +80,27 @@ def _copy(
 def _add_encoder(output: "OutputContainer", codec: str, track: "AudioStream") -> "AudioStream":
     import av
 
-    lossy = codec in ("aac", "libopus")
-    rate = _LOSSY_RATE if lossy and (codec, track.sample_rate) != ("aac", 44_100) else track.sample_rate
-    if track.channels > 8 or (lossy and track.channels not in (1, 2, 6, 8)):
+    given, lossy = track.codec_context, codec in ("aac", "libopus")
+    rate = _LOSSY_RATE if lossy and (codec, given.sample_rate) != ("aac", 44_100) else given.sample_rate
+    if given.channels > 8 or (lossy and given.channels not in (1, 2, 6, 8)):
         layout = "stereo"  # the encoders have no such arrangement of speakers
     else:  # the usual arrangement for so many channels, unless the track names one that can be kept
-        layout = f"{track.channels}c" if lossy or "channels" in track.layout.name else track.layout.name
+        layout = f"{given.channels}c" if lossy or "channels" in given.layout.name else given.layout.name
     target = output.add_stream(codec, rate, layout=layout, time_base=Fraction(1, rate))
     assert isinstance(target, av.AudioStream)
     if lossy:
-        target.bit_rate = _BITS_PER_CHANNEL * target.layout.nb_channels
+        target.codec_context.bit_rate = _BITS_PER_CHANNEL * target.codec_context.channels
     if codec == "flac":
-        target.format = av.AudioFormat("s32")  # 24 bits
+        target.codec_context.format = av.AudioFormat("s32")  # 24 bits
     return target
 
 
 def _cut(source: "InputContainer", track: "AudioStream", start: Fraction, end: Fraction) -> Iterator["AudioFrame"]:
     """The samples from `start` to `end`, timed from `start`, with silence where the track has none."""
     import av
+    from av.filter import Graph
 
-    graph = av.filter.Graph()
+    graph = Graph()
     graph.link_nodes(
         graph.add_abuffer(template=track),
         graph.add("asetpts", f"PTS-({start})/TB"),

@@ -75,7 +75,7 @@ def _decode_with_ffmpeg(path: Path) -> np.ndarray:
             raise damaged(path)
         decoder = av.CodecContext.create(header.codec, "r")
         assert isinstance(decoder, av.VideoCodecContext)
-        decoder.options = DECODER_OPTIONS | {"err_detect": "crccheck+explode"}
+        decoder.options = {**DECODER_OPTIONS, "err_detect": "crccheck+explode"}
         decoder.thread_count = 1  # threads would only share out frames
         frames = decoder.decode(av.Packet(data))
         if not frames:

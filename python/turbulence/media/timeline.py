@@ -61,7 +61,8 @@ class Timeline:
         for seek in (True, False) if key.number else (False,):  # seeking is not exact in every container
             with open_video(self.path) as (container, stream):
                 packets, skip = _packets(container, stream), key.number
-                if key.number and stream.format and stream.format.has_palette:  # which only the first packet brings
+                pixels = stream.codec_context.format
+                if key.number and pixels and pixels.has_palette:  # which only the first packet brings
                     decode(stream, next(packets))
                     skip -= 1
                 if not seek:
@@ -100,7 +101,7 @@ def decode(stream: "VideoStream", packet: "Packet") -> list["VideoFrame"] | None
     import av
 
     if not stream.codec_context.is_open:
-        stream.codec_context.options = DECODER_OPTIONS | {"err_detect": "crccheck"}
+        stream.codec_context.options = {**DECODER_OPTIONS, "err_detect": "crccheck"}
     try:
         return stream.decode(packet)
     except MemoryError:

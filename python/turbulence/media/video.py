@@ -4,7 +4,6 @@ import heapq
 import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
-from turbulence.media.containers import open_video
+from turbulence.media.containers import exact, open_video
 from turbulence.media.ffmpeg_frames import colour_of, orientation, to_array
 from turbulence.media.filters import deinterlace
 from turbulence.media.playback import DEFAULT_RATE, Playback, Sound
@@ -38,8 +37,9 @@ class Video(Clip):
     def playback(self, frames: slice) -> Playback:
         path, indices = self.files[0], self._indices(frames)
         with open_video(path) as (_, stream):
-            rate = stream.guessed_rate or stream.average_rate or DEFAULT_RATE
-            tick, aspect, origin = stream.time_base or 1 / rate, stream.sample_aspect_ratio, stream.start_time or 0
+            rate = exact(stream.guessed_rate or stream.average_rate) or DEFAULT_RATE
+            tick, origin = exact(stream.time_base) or 1 / rate, stream.start_time or 0
+            aspect = exact(stream.sample_aspect_ratio) or None
         with closing(_Reader(self._timeline)) as reader:
             frame = next(filter(None, map(reader.frame, indices)), None)
         if frame is None:
@@ -55,7 +55,7 @@ class Video(Clip):
         rate = rate if 0.95 < mean_rate / rate < 1.05 else mean_rate  # the stated rate is free of rounding
         chosen = (*stamps[: -1 : indices.step], stamps[-1])
         sound = Sound(path, whole=indices.start == 0 and stop == len(self))
-        return Playback(Fraction(rate, indices.step), tick, chosen, colour_of(frame), aspect, sound)
+        return Playback(rate / indices.step, tick, chosen, colour_of(frame), aspect, sound)
 
     def _decode(self, indices: Sequence[int]) -> Iterator[Samples | Damaged]:
         import av
@@ -120,7 +120,7 @@ class _Reader:
 def _is_blanked(packet: "Packet", stream: "VideoStream") -> bool:
     """Lost sectors read as zeros, which some decoders take for data."""
     data = np.frombuffer(memoryview(packet), np.uint8)
-    if data[-64:].any() or not (stream.codec.lossy or stream.name == "ffv1"):
+    if data[-64:].any() or not (stream.codec_context.codec.lossy or stream.name == "ffv1"):
         return False
     return b"\xff\xd9" not in bytes(packet) if stream.name == "mjpeg" else not data.any()
 
@@ -136,7 +136,7 @@ def _frames_from(timeline: Timeline, key: Key, careful: bool) -> Generator["Vide
         stream = packet.stream
         assert isinstance(stream, av.VideoStream)
         if not stream.codec_context.is_open:
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             stream.codec_context.thread_count = 1 if careful else 0
         if packet.size:
             rank = (packet.pts or 0) if timeline.ranks is None else timeline.ranks.get(number, 0)

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from turbulence.errors import InputError
+from turbulence.media.containers import exact
 from turbulence.media.encoders import Encoder, choose_encoder, container_of
 from turbulence.media.ffmpeg_frames import from_array
-from turbulence.media.filters import with_aspect
 from turbulence.media.playback import Playback
 from turbulence.media.precision import check_levels
 from turbulence.media.sound import Timed, add_sound
@@ -101,15 +100,13 @@ class _Muxer:
         self, output: "OutputContainer", stream: "VideoStream", playback: Playback, sound: Iterator[Timed]
     ) -> None:
         self._output, self._stream, self._playback, self._sound = output, stream, playback, sound
-        self._tick: Fraction = stream.codec_context.time_base
+        self._tick = exact(stream.codec_context.time_base)
         self._count = self._stamp = 0
         self._durations: dict[int | None, int] = {}  # by stamp, of the frames inside the encoder
 
     def add(self, frame: "VideoFrame") -> None:
         self._count += 1
         end = max(round(self._playback.time(self._count) / self._tick), self._stamp + 1)
-        if self._playback.aspect and self._playback.aspect != 1:
-            frame = with_aspect(frame, self._playback.aspect)
         frame.pts, frame.time_base = self._stamp, self._tick
         self._durations[self._stamp], self._stamp = end - self._stamp, end
         self._encode(frame)
