@@ -18,7 +18,7 @@ def frames(request):
 @pytest.fixture(scope="module", params=[".mp4", ".mkv", ".tif", ".npy"])
 def path(request, frames, tmp_path_factory):
     path = tmp_path_factory.mktemp("clips") / f"clip{request.param}"
-    if media.wants_video(path):
+    if request.param in (".mp4", ".mkv"):
         with media.open_writer(path, frames[0]) as writer:
             for frame in frames:
                 writer.write(frame)
