@@ -48,3 +48,11 @@ def test_a_drifting_camera_is_followed(scene):
 def test_a_repeating_pattern_is_not_matched_a_period_away(scene):
     wall = scene[:, 40:56, 40:56].repeat(1, 8, 8)
     assert (large_shifts(displace(wall[None], random_tilts(12, 1.5))) == 0).all()
+
+
+def test_a_lopsided_halo_does_not_move_the_fine_detail(scene):
+    turns = torch.arange(8) * torch.pi / 4
+    aside = 2.5 * torch.stack([turns.cos(), turns.sin()], 1)[..., None, None].expand(-1, -1, 128, 128)
+    frames = scene.lerp(displace(smooth(scene, 2.5)[None], aside), 0.5)
+    band, whole = (register(frames, RegistrationSettings(band_steps=steps))[0].std() for steps in (3, 0))
+    assert band < whole / 2

@@ -23,6 +23,7 @@ from turbulence.optics.resampling import clearance, fade_outside
 
 SHAKEN = 2.5  # pixels rms of whole-frame motion, past which it is the camera's
 _MIRROR, _MIRROR_IF_SHAKEN = 6.0, 1.5  # pixels past a border that count towards the reference
+_OWN_MISMATCH = 1 / 3  # how far a frame's own mismatch at a place counts, beside all the frames'
 _CACHED_PIXELS = 1 << 19
 _USUAL_STRAIN = 0.05  # the flow's change per pixel
 
@@ -39,6 +40,13 @@ class RegistrationSettings:
     """The same towards a given reference: at full scale, at half, and at each smaller one."""
     presmoothing: float = 0.5
     """Pixels. Keeps the flow from following noise and speckle."""
+    band: tuple[float, float] = (0.7, 1.8)
+    """The last steps match only the detail between Gaussians of these widths in pixels. It is what deconvolution will
+    amplify, and a lopsided blur moves the coarser part elsewhere."""
+    band_steps: int = 3
+    band_stiffness: float = 9.0
+    evenness: float = 0.2
+    """Those steps trust a place as far as the frames agree there, up to 1 / this times as far as the average one."""
     coarsest: int = 24
     """The shorter side, in pixels, of the smallest scale."""
 
@@ -111,10 +119,11 @@ def _refine(
     pictures: Tensor,
     flow: Tensor,
     nodes: Nodes,
-    stiffness: float,
     mirror: float,
     trust: Tensor | None,
     reference: Tensor | None,
+    stiffness: float,
+    evenness: float | None,
 ) -> Tensor:
     """One step towards the reference, or else towards the pictures' own mean."""
     # A CPU takes a few frames at a time, which stay in its cache.
@@ -132,16 +141,25 @@ def _refine(
     if reference is None:
         reference = weighted_mean((moved, near) for moved, _, near in warped)
 
-    sums, squares = [], flow.new_zeros(2)
+    sums, squares = [], flow.new_zeros(())
     for moved, seen, near in warped:
         mismatch, slope = reference - moved, slopes(moved.lerp_(reference, 0.5))
-        squares += torch.stack([near.mul_(mismatch).flatten() @ mismatch.flatten(), slope.flatten() @ slope.flatten()])
+        misses = nodes.mean(near.mul_(mismatch).mul_(mismatch))
+        squares += slope.flatten() @ slope.flatten()
         weighted = slope * seen
-        sums.append((*_curvature(slope, weighted, nodes), nodes.collect(weighted.mul_(mismatch))))
-    variance, slope_squared = squares / pictures.numel()
-    price = stiffness * bend_price(variance, (slope_squared / 2).sqrt(), flow, nodes)
-    along, across, pull = map(torch.cat, zip(*sums, strict=True))
+        sums.append((*_curvature(slope, weighted, nodes), nodes.collect(weighted.mul_(mismatch)), misses))
+    along, across, pull, misses = map(torch.cat, zip(*sums, strict=True))
+    variance = misses.mean() + 1e-20
+    price = stiffness * bend_price(variance, (squares / pictures.numel() / 2).sqrt(), flow, nodes)
+    if evenness is not None:
+        weight = (1 + evenness) / (misses.mean(0).lerp(misses, _OWN_MISMATCH) / variance + evenness)
+        along, across, pull = along * weight, across * weight, pull * weight
     return flow + _solve(flow, along, across, pull, price)
+
+
+def _band_pass(pictures: Tensor, settings: RegistrationSettings) -> Tensor:
+    fine, coarse = settings.band
+    return smooth(pictures, fine).sub_(smooth(pictures, coarse))
 
 
 def build_pyramid(pictures: Tensor, settings: RegistrationSettings, levels: int | None = None) -> list[Tensor]:
@@ -183,8 +201,14 @@ def register(
     for level in reversed(range(len(pyramid))):
         nodes, stride = grids[level], 2**level
         weight = None if trust is None else from_cells(trust, frames.shape[-2:], stride)
-        for _ in range(settings.steps if reference is None else settings.quick_steps[min(level, 2)]):
-            flow = _refine(pyramid[level], flow, nodes, settings.stiffness, mirror, weight, references[level])
+        steps = settings.steps if reference is None else settings.quick_steps[min(level, 2)]
+        pictures, target, stiffness, evenness = pyramid[level], references[level], settings.stiffness, None
+        for step in range(steps):
+            if level == 0 and step == max(steps - settings.band_steps, 0):
+                pictures = _band_pass(pictures, settings)
+                target = None if target is None else _band_pass(target, settings)
+                stiffness, evenness = settings.band_stiffness, settings.evenness
+            flow = _refine(pictures, flow, nodes, mirror, weight, target, stiffness, evenness)
             if reference is None:
                 flow -= flow.mean(0) - shifts.mean(0) / stride
         if level:
