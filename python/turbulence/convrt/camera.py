@@ -4,12 +4,15 @@ import torch
 from torch import Tensor
 
 from turbulence.convrt.tracks import Tracks
-from turbulence.convrt.trends import over_time
+from turbulence.fitting.filters import ramp
 
 # The judge was trained with these.
 _MOST_STRAIN = 0.1  # from one frame to the next
 _ROUNDS = 6  # of reweighting
 _OUTLIER = 4.0  # times the median squared miss, at which a node has a quarter of its weight
+
+_LIKELY, _SURE = (2, 4), (5, 8)  # standard errors, over which a drift comes to be believed
+_FLEETING = (0.4, 0.2)  # a jitter's correlation from one frame to the next, over which it comes to count as new
 
 
 def points(shape: tuple[int, ...], spacing: int, device: torch.device) -> Tensor:
@@ -48,6 +51,23 @@ def follow_camera(tracks: Tracks, detail: Tensor) -> Tensor:
     return torch.stack(maps) @ maps[len(maps) // 2].inverse()
 
 
-def to_shaky(camera: Tensor, trend: Tensor) -> Tensor:
-    """The maps from the frames of a camera that follows its `trend` matrix to those of this one."""
-    return camera @ torch.linalg.pinv(over_time(trend, camera).double()).float()
+def to_shaky(camera: Tensor, path: Tensor) -> Tensor:
+    """The maps from the frames of a camera that follows a smoother `path` to those of this one."""
+    return camera @ torch.linalg.pinv(path.double()).float()
+
+
+def weigh_drift(camera: Tensor, still: Tensor, steady: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
+    """Better paths than the camera's mean and its straight line, by deciding each axis and each strain alone.
+
+    The `still` path takes on any drift that stands far out of a jitter which is new in every frame. The `steady` one
+    loses any that its jitter could cause, as a level pan's does up and down. `centre` is x, y and 1.
+    """
+    about = torch.eye(3, device=camera.device)
+    about[:, 2] = centre
+    drift, jitter = (steady - still) @ about, (camera - steady) @ about
+    energy = jitter.square().sum(0) + 1e-12
+    lasting = ((jitter[1:] * jitter[:-1]).sum(0) / energy).clamp(0, 0.9)
+    score = (drift.square().sum(0) / energy * len(camera) * (1 - lasting) / (1 + lasting)).sqrt()  # Student's t
+    sure, likely = ramp(score, *_SURE) * ramp(lasting, *_FLEETING), ramp(score, *_LIKELY)
+    back = torch.linalg.inv_ex(about).inverse
+    return still + (sure * drift) @ back, still + (likely * drift) @ back

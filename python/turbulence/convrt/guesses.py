@@ -11,7 +11,7 @@ from torch import Tensor
 
 from turbkern import warp
 from turbulence.convrt.background import Background
-from turbulence.convrt.camera import as_flow, points, to_shaky
+from turbulence.convrt.camera import as_flow, points, to_shaky, weigh_drift
 from turbulence.convrt.tracks import Tracks, invert
 from turbulence.convrt.trends import over_time, trend_matrix
 from turbulence.convrt.unrest import say
@@ -45,18 +45,25 @@ def _log_square(flow: Tensor) -> Tensor:
     return torch.log(flow.square().sum(-3) + _FLOOR)
 
 
-def _camera_guesses(camera: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
+def _shakes(camera: Tensor, paths: list[Tensor], corners: Tensor) -> Tensor:
     """A guess that would move the frames further than any tilt does gives way to the next."""
-    corners = at[:, :: max(at.shape[1] - 1, 1), :: max(at.shape[2] - 1, 1)]
     maps = [torch.eye(3).to(camera).expand_as(camera)]
-    for span in reversed(_OF_CAMERA):
-        guess = to_shaky(camera, trend_matrix(len(camera), *span))
+    for path in reversed(paths):
+        guess = to_shaky(camera, path)
         maps.append(torch.where(as_flow(guess, corners).abs().max() < 2 * _MOST_TILT, guess, maps[-1]))
-    guesses = torch.stack(maps[::-1], 1)
-    flows = as_flow(guesses, corners)
+    return torch.stack(maps[::-1], 1)
+
+
+def _camera_guesses(camera: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
+    """The guesses, and clues from the plain trends."""
+    corners = at[:, :: max(at.shape[1] - 1, 1), :: max(at.shape[2] - 1, 1)]
+    paths = [over_time(trend_matrix(len(camera), *span), camera) for span in _OF_CAMERA]
+    flows = as_flow(_shakes(camera, paths, corners), corners)
     shift = flows.mean((3, 4), keepdim=True)
     parts = torch.stack([shift.expand_as(flows), flows - shift])
     sizes = torch.cat([parts, parts - parts.roll(1, 2)]).square().mean((1, 3, 4, 5))
+    paths[:2] = weigh_drift(camera, paths[0], paths[1], at.mean((1, 2)))
+    guesses = _shakes(camera, paths, corners)
     return guesses[:, :, :2] - torch.eye(2, 3).to(camera), torch.log(sizes + _FLOOR).flatten()
 
 

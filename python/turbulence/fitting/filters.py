@@ -79,6 +79,11 @@ class Nodes:
         return columns.across(rows.down(pictures))
 
 
+def ramp(value: Tensor, start: float, end: float) -> Tensor:
+    """0 at `start` and 1 at `end`, straight between them and level beyond."""
+    return ((value - start) / (end - start)).clamp(0, 1)
+
+
 def conjugate_gradients(
     apply: Callable[[Tensor], Tensor], target: Tensor, precondition: Callable[[Tensor], Tensor], steps: int
 ) -> Tensor:
