@@ -119,7 +119,7 @@ class BlurLatents:
         """(h, w, K, K), with each pixel shared out among its nodes. That bounds the true one, so no step overshoots."""
         spacing, (rows, columns), (_, height, width) = self._nodes.spacing, self._nodes.shape, responses.shape
         padded = F.pad(responses, (spacing, columns * spacing - width, spacing, rows * spacing - height))
-        hat = (1 - (torch.arange(2 * spacing).to(responses) / spacing - 1).abs()).sqrt()
+        hat = (1 - (torch.arange(2 * spacing, device=responses.device) / spacing - 1).abs()).sqrt()
         cells = padded.unfold(1, 2 * spacing, spacing).unfold(2, 2 * spacing, spacing) * (hat[:, None] * hat)
         cells = cells.flatten(3).movedim(0, 2)
         return cells @ cells.mT
@@ -127,7 +127,8 @@ class BlurLatents:
     def step(self, gradient: Tensor, responses: Tensor) -> None:
         """A Gauss-Newton step. `responses`, at a frame's pixels, are weighted as the mismatch is."""
         ridge, stiffness, curvature = self._settings.ridge, self._settings.stiffness, self._curvature(responses)
-        inverse = torch.linalg.inv(curvature + (ridge + 4 * stiffness) * torch.eye(len(responses)).to(curvature))
+        diagonal = (ridge + 4 * stiffness) * torch.eye(len(responses), device=curvature.device)
+        inverse = torch.linalg.inv_ex(curvature + diagonal).inverse  # `inv` would wait for a GPU, to check it
         self._revealed = torch.einsum("hwkk->khw", curvature) + 1e-12
         self._unknown = torch.einsum("hwkk->khw", inverse)
 

@@ -173,10 +173,11 @@ class TiledStill:
 
     def _restore(self, tile: Tile, stack: StillStack, pool: Pool | None, blur: Calibration, share: float) -> Tensor:
         blend = Blend(stack, pool, blur.mtf) if pool else None
-        plain = blend.image if blend else stack.image
+        image = blend.image if blend else stack.image
         sharp = self._as_published(tile) if self.settings.paper else self._sharpen(tile, stack, blend, blur)
-        strength = share * self.settings.sharpen * (1 - overlays(self.best.of(tile, self.device).frames))
-        image = plain if sharp is None else plain.lerp(sharp, strength)
+        if sharp is not None:
+            strength = share * self.settings.sharpen * (1 - overlays(self.best.of(tile, self.device).frames))
+            image = image.lerp(sharp, strength)
         return blend.settle(image) if blend else image
 
     def _as_published(self, tile: Tile) -> Tensor:
