@@ -17,7 +17,7 @@ from turbulence.optics.resampling import displace
 from turbulence.survey.calibration import nearest_textbook
 from turbulence.survey.evidence import gather_evidence
 
-COUNT = 6200
+COUNT = 8800
 
 
 def spectra_of(truths: Tensor, images: Tensor) -> Tensor:

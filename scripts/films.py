@@ -46,6 +46,7 @@ class Film:
         kind = random.choice(list(CAMERAS), p=list(CAMERAS.values()))
         if kind == "pan":
             path[:, :2] = self.time[:, None] * random.normal(0, log_uniform(random, 0.1, 4), 2)
+            path[:, 1] *= self.sometimes(0.5)  # on a tripod it is often level
         if kind == "hand":
             span, speed = log_uniform(random, 1, 12), log_uniform(random, 0.3, 14)
             path[:, :2] = self.wander(span, speed) + self.wander(random.uniform(0.5, 2), speed * random.uniform(0, 0.3))

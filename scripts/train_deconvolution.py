@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-import train_calibration
+import train_estimator
 import train_judge
 from examples import load_examples
 from rich.progress import track
@@ -25,10 +25,12 @@ from turbulence.fitting.deconvolution import WEIGHTS, Deconvolver
 from turbulence.fitting.denoiser import HINTS, Denoiser
 from turbulence.fitting.stacking import contrast_of
 from turbulence.networks import save_weights
+from turbulence.survey.estimator import Estimator
 
 NOISE_STEPS, NOISE_BATCH, NOISE_PATCH = 24_000, 12, 48
 STACK_STEPS, STACK_BATCH, STACK_PATCH = 40_000, 3, 72
 QUICK_SHARE = 0.12
+REGRET = 2.0
 
 
 def patch(pictures: Tensor, size: int) -> Tensor:
@@ -72,9 +74,9 @@ def as_stacks(film: Example) -> Example:
 def estimate_blurs(examples: list[Example]) -> None:
     """Each half's blur is estimated by a network that saw only the other half, so that its errors are honest."""
     for half in (0, 1):
-        estimator = train_calibration.train(examples[1 - half :: 2])
+        estimator = train_estimator.train(examples[1 - half :: 2], Estimator(members=2))
         for example in examples[half::2]:
-            example["mtf"] = estimator(example["evidence"][None])[0].mean(0)
+            example["mtf"] = estimator(example["evidence"][None])[0]
 
 
 def learn_stacks(model: Deconvolver, stills: list[Example], films: list[Example], steps: int = STACK_STEPS) -> None:
@@ -89,7 +91,7 @@ def learn_stacks(model: Deconvolver, stills: list[Example], films: list[Example]
         mtf, contrast = (torch.stack([example[name] for example in batch]) for name in ("mtf", "contrast"))
         sharp = model(blurred, variance, mtf, contrast.view(-1, 1, 1, 1), quick=bool(torch.rand(()) < QUICK_SHARE))
         errors = ((torch.stack([sharp, blurred]) - truth).square().mean((2, 3, 4)) + 5e-5).log()
-        return train_calibration.with_regret(*errors)
+        return train_estimator.with_regret(*errors, REGRET)
 
     optimise(model, loss, steps, (1e-3, 5e-3))
 

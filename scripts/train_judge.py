@@ -71,8 +71,7 @@ def train(examples: list[Example], steps: int = STEPS) -> Judge:
     for scale, name in (judge.place, "place_clues"), (judge.witness, "clues"):
         samples[scale] = torch.cat([one[name][0, ..., ::8, ::8].movedim(-3, -1).flatten(0, -2) for one in examples])
     for scale, clues in samples.items():
-        scale.centre.copy_(clues.float().mean(0))
-        scale.spread.copy_(clues.float().std(0).clamp(min=0.05))
+        scale.adapt(clues)
 
     def loss() -> Tensor:
         first = 2 * int(torch.randint(2, ()))

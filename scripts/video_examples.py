@@ -19,7 +19,7 @@ from turbulence.fitting.registration import RegistrationSettings, flow_step
 from turbulence.optics.resampling import displace
 from turbulence.survey.evidence import gather_evidence
 
-COUNT = 2800
+COUNT = 2850
 WITNESSES = 2 * len(LAGS) + 2
 
 
@@ -50,16 +50,16 @@ def background_blur(background: Background, footage: Footage) -> Example:
     }
 
 
-def draw_film(random: np.random.Generator, size: int, count: int, paint: Painter = draw_scene) -> Footage:
+def draw_film(random: np.random.Generator, size: int, count: int, paint: Painter, kind: str | None = None) -> Footage:
     scene = Film(random, size + 2 * MARGIN, count, paint).frames()
     scene = scene if random.random() < 0.4 else luma(scene)
-    return draw_footage(random, scene, count, "camera" if random.random() < 0.1 else None)
+    return draw_footage(random, scene, count, kind or ("camera" if random.random() < 0.1 else None))
 
 
-def draw_video_example(seed: int, paint: Painter = draw_scene) -> Example:
+def draw_video_example(seed: int) -> Example:
     random = np.random.default_rng([seed, 1])
     count = int(random.integers(18, 35) if random.random() < 0.85 else log_uniform(random, 2, 18))
-    footage = draw_film(random, int(random.choice([96, 128, 176], p=[0.4, 0.5, 0.1])), count, paint)
+    footage = draw_film(random, int(random.choice([96, 128, 176], p=[0.4, 0.5, 0.1])), count, draw_scene)
     frames = footage.frames.contiguous()
     motion = study_motion(frames, RegistrationSettings())
     guesses = motion.guesses

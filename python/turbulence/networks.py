@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -17,6 +17,32 @@ def perceptron(*widths: int, activation: type[nn.Module] = nn.SiLU) -> nn.Sequen
     """Linear layers between those widths, with an activation after all but the last."""
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
+
+
+class Standardise(nn.Module):
+    """Along the second axis. Bounded, so that footage unlike any seen in training has no wild effect."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(count))
+        self.register_buffer("spread", torch.ones(count))
+
+    def adapt(self, clues: Tensor) -> None:
+        """Take the centre and the spread from these."""
+        rows = clues.movedim(1, -1).flatten(0, -2).float()
+        self.centre.copy_(rows.mean(0))
+        self.spread.copy_(rows.std(0).clamp(min=0.05))
+
+    def forward(self, clues: Tensor) -> Tensor:
+        return (
+            ((clues.movedim(1, -1) - self.centre) / self.spread)
+            .clamp(-4, 4)
+            .movedim(-1, 1)
+            .contiguous(memory_format=torch.channels_last if clues.ndim == 4 else torch.contiguous_format)
+        )
 
 
 def save_weights(network: nn.Module, path: Path) -> None:

@@ -56,6 +56,18 @@ def test_shimmer_is_not_taken_for_processing(scene, d_over_r0, noise):
         assert rawness(simulate(picture, d_over_r0=d_over_r0, count=12, noise=noise, device="cpu")) == 1
 
 
+def test_fine_detail_in_weak_air_is_not_taken_for_processing():
+    grass = torch.from_numpy(skimage.data.grass()[None, :96, :96]) / 255
+    assert rawness(simulate(grass, d_over_r0=0.5, sampling=1.3, count=8, noise=0.004, device="cpu")) == 1
+
+
+def test_what_a_pan_brings_into_view_is_not_taken_for_processing():
+    grass = torch.from_numpy(skimage.data.grass()[None, :112, :160]) / 255
+    frames = simulate(grass, d_over_r0=2, count=8, noise=0.005, device="cpu")
+    pan = torch.stack([frame[:, 2 * time :, 7 * time :][:, :96, :96] for time, frame in enumerate(frames)])
+    assert rawness(pan, -torch.arange(8.0)[:, None] * torch.tensor([7, 2])) == 1
+
+
 def test_copies_of_one_frame_show_no_blur(turbulent):
     assert calibrate([sample_of(turbulent[:1].repeat(4, 1, 1, 1))]).optics.d_over_r0 == 0
 

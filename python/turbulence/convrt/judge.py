@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from turbulence.convrt.guesses import CAMERA_GUESSES, CLIP_CLUES, LOCAL_GUESSES, PLACE_CLUES
 from turbulence.convrt.witnesses import WITNESS_CLUES
-from turbulence.networks import load_weights, perceptron
+from turbulence.networks import Standardise, load_weights, perceptron
 
 WEIGHTS = files(__package__) / "judge.npz"
 _WIDTH, _WITNESS_WIDTH = 32, 16
@@ -26,26 +26,6 @@ class Verdict:
     local: Tensor  # (N, LOCAL_GUESSES, h, w)
     witnesses: Tensor  # (N, V, h, w)
     log_noise: Tensor  # (N, 1, h, w): the variance that is left, over the frames' mean squared slope
-
-
-class Standardise(nn.Module):
-    """Along the second axis. Bounded, so that footage unlike any seen in training has no wild effect."""
-
-    centre: Tensor
-    spread: Tensor
-
-    def __init__(self, count: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(count))
-        self.register_buffer("spread", torch.ones(count))
-
-    def forward(self, clues: Tensor) -> Tensor:
-        return (
-            ((clues.movedim(1, -1) - self.centre) / self.spread)
-            .clamp(-4, 4)
-            .movedim(-1, 1)
-            .contiguous(memory_format=torch.channels_last if clues.ndim == 4 else torch.contiguous_format)
-        )
 
 
 def _conv(inputs: int, outputs: int, dilation: int = 1) -> nn.Conv2d:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
 from turbulence.convrt.paper import fit_as_published
@@ -39,11 +38,7 @@ def window_costs(settings: Settings) -> dict[str, float]:
 
 def survey_window(frames: Tensor, motion: Motion) -> Sample:
     """What a piece of at least two frames says of the blur."""
-    background = motion.background
-    # Noise is judged by how frames differ, so the camera's motion goes first, in whole pixels to keep it white.
-    shifts = background.views.camera_shifts().round().long().tolist()
-    held = torch.stack([frame.roll((-y, -x), (1, 2)) for frame, (x, y) in zip(frames, shifts, strict=True)])
-    return Sample.of(held, *background.as_stack())
+    return Sample.of(frames, *motion.background.as_stack(), motion.background.views.camera_shifts())
 
 
 def read_air(samples: Sequence[Sample], tremors: Sequence[Tremor], settings: Settings) -> Air:

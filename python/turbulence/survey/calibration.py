@@ -1,27 +1,20 @@
-"""The blur of a stack, estimated from the footage alone. `scripts/train_calibration.py` trains the estimator."""
+"""The blur of a stack, estimated from the footage alone."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Self
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.spectra import RINGS, power_curve, ring_frequencies
+from turbulence.fitting.spectra import ring_frequencies
 from turbulence.fitting.stacking import Stack
-from turbulence.networks import load_weights, perceptron
 from turbulence.optics.parameters import MAX_D_OVER_R0, SAMPLING_RANGE, Optics
 from turbulence.optics.psf import short_exposure_mtf
-from turbulence.survey.evidence import EVIDENCE_LENGTH, gather_evidence
+from turbulence.survey.estimator import trained_estimator
+from turbulence.survey.evidence import gather_evidence
 from turbulence.survey.processing import rawness
-from turbulence.survey.softening import at_least, shortfall
 
-WEIGHTS = files(__package__) / "calibration.npz"
-_MEMBERS = 6
 # A camera that denoises has also sharpened and bent the tones, by amounts that we can't know. Undoing all of the
 # blur would then ring, so only this share of it, in decibels, is claimed.
 STILL_SHARE, VIDEO_SHARE = 0.48, 0.75  # a video's frames, with fewer witnesses, are deconvolved more warily anyway
@@ -37,19 +30,22 @@ class Sample:
     detail: float
     rawness: float
     changes: bool
-    power: Tensor
-    shortfall: float
 
     @classmethod
-    def of(cls, frames: Tensor, stack: Stack, deviations: Tensor, still_share: float | None = None) -> Self:
-        brightness = to_opponent(stack.image)[:1]
+    def of(
+        cls,
+        frames: Tensor,
+        stack: Stack,
+        deviations: Tensor,
+        still_share: float | None = None,
+        shifts: Tensor | None = None,
+    ) -> Self:
+        """The last two are for video, as in `gather_evidence` and `rawness`."""
         return cls(
             evidence=gather_evidence(stack, deviations, still_share),
             detail=stack.contrast.item() ** 2,
-            rawness=rawness(frames),
+            rawness=rawness(frames, shifts),
             changes=bool((frames != frames[0]).any()),
-            power=power_curve(brightness[None])[0],
-            shortfall=shortfall(brightness, deviations[:, :1]),
         )
 
 
@@ -58,37 +54,6 @@ class Calibration:
     optics: Optics
     mtf: Tensor  # (RINGS,): the stack's transfer function, which need not be the textbook one of `optics`
     noise_gain: float = 1.0  # what to multiply a measured noise variance by
-
-
-class Estimator(nn.Module):
-    """A few small networks. Where the evidence is weak they were taught to claim less blur, and they disagree."""
-
-    centre: Tensor
-    spread: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(EVIDENCE_LENGTH))
-        self.register_buffer("spread", torch.ones(EVIDENCE_LENGTH))
-        self.members = nn.ModuleList(perceptron(EVIDENCE_LENGTH, 128, 128, RINGS + 1) for _ in range(_MEMBERS))
-
-    def forward(self, evidence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """(N, evidence) -> each member's MTF (members, N, RINGS), D/r0 and sampling (members, N)."""
-        return self.estimate(self.standardise(evidence))
-
-    def standardise(self, evidence: Tensor) -> Tensor:
-        """Bounded, so that footage unlike any seen in training has no wild effect."""
-        return 3 * torch.tanh((evidence - self.centre) / self.spread / 3)
-
-    def estimate(self, standard: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        outputs = torch.stack([member(standard) for member in self.members])
-        attenuation = F.pad(F.softplus(outputs[..., 2:] - 2).cumsum(-1), (1, 0))
-        return torch.exp(-attenuation), outputs[..., 0] + 2, 2 * torch.exp(outputs[..., 1])
-
-
-@functools.cache
-def trained_estimator(device: torch.device) -> Estimator:
-    return load_weights(Estimator, WEIGHTS, device)
 
 
 def nearest_textbook(mtf: Tensor, d_over_r0: float | None = None, sampling: float | None = None) -> Calibration:
@@ -115,13 +80,12 @@ def calibrate(
     detail = evidence.new_tensor([sample.detail for sample in samples])
     trust = detail / detail.sum()
     estimates = trained_estimator(evidence.device)(evidence)
-    mtf, strength, pixels = (torch.tensordot(trust, estimate.mean(0), dims=1) for estimate in estimates)
+    mtf, strength, pixels = (trust @ estimate for estimate in estimates)
     if detail.max() < _BLANK or not any(sample.changes for sample in samples):
         return nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling)
     if d_over_r0 is not None or sampling is not None:
         return nearest_textbook(mtf, d_over_r0, sampling)
-    raw, short = trust @ evidence.new_tensor([(sample.rawness, sample.shortfall) for sample in samples])
-    mtf = at_least(mtf, torch.stack([sample.power for sample in samples]).mean(0), short.item())
+    raw = trust @ evidence.new_tensor([sample.rawness for sample in samples])
     optics = Optics(strength.clamp(0, MAX_D_OVER_R0).item(), pixels.clamp(*SAMPLING_RANGE).item())
     share = processed_share + (1 - processed_share) * raw
     return Calibration(optics, mtf**share, _PROCESSED_NOISE ** (1 - raw.item()))

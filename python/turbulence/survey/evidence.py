@@ -1,37 +1,56 @@
-"""What a stack and its frames reveal of the blur, as a short vector that doesn't depend on contrast.
+"""What a stack and its frames reveal of the blur: curves over frequency, and a few figures. None depends on contrast.
 
 Three things tell: how the frames' blur varies, how far they move, and how edges look in the stack.
 """
 
+import functools
 import math
 
 import torch
 from torch import Tensor
 
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.filters import Nodes, slopes, smooth, squared_slope
-from turbulence.fitting.spectra import Canvas, power_curve
+from turbulence.fitting.filters import slopes, smooth, squared_slope
+from turbulence.fitting.spectra import Canvas, power_curve, ring_frequencies
 from turbulence.fitting.stacking import Stack
+from turbulence.survey.speckle import SPECKLE_FREQUENCIES, speckle
 
-EVIDENCE_LENGTH = 333
-EDGE_EVIDENCE = slice(90, 233)
-TAIL_EVIDENCE = slice(257, 289)  # the flicker's skew and extremes, which a few places can sway
-_BANDS = 0.016 * 1.41 ** torch.arange(11)  # cycles per pixel
+CURVES, FIGURES = 34, 26
+EDGE_CURVES = slice(16)
+# In cycles per pixel. They grow by one factor, so that other optics shift a curve and keep its shape.
+FREQUENCIES = tuple(0.025 * 1.187**step for step in range(20))
+_BANDS = tuple(0.016 * 1.41**step for step in range(11))
+_RINGS = tuple(ring_frequencies()[1:].tolist())
+_FINEST = slice(28, 34)  # rings that hold little but noise
 _EDGE_BANDS = (3, 5, 7)  # those in which edges are sought
-_FLICKER_BANDS = slice(3, None)
 _LAGS = (1, 2, 4, 8, 16)  # nodes
 _TINY = 1e-12
 
 
 def _log(values: Tensor) -> Tensor:
-    return torch.log(values + _TINY).flatten()
+    return torch.log(values + _TINY)
+
+
+@functools.cache
+@torch.inference_mode(False)
+def regridding(known: tuple[float, ...], wanted: tuple[float, ...], device: torch.device) -> Tensor:
+    """The matrix that takes a curve from the `known` frequencies to the `wanted` ones."""
+    old, new = torch.tensor(known).log(), torch.tensor(wanted).log()
+    width = (0.65 * torch.gradient(old)[0]).clamp(min=0.1)
+    return (-(((old[:, None] - new.clamp(old[0], old[-1])) / width[:, None]) ** 2)).softmax(0).to(device)
+
+
+def _on_grid(curves: Tensor, frequencies: tuple[float, ...], telling: list[int]) -> Tensor:
+    """Curves at `FREQUENCIES`, followed by the slopes of the `telling` ones."""
+    curves = curves @ regridding(frequencies, FREQUENCIES, curves.device)
+    return torch.cat([curves, torch.gradient(torch.stack([curves[index] for index in telling]), dim=1)[0]])
 
 
 def _bands(picture: Tensor) -> Tensor:
     """Each band's even part and its odd parts along x and y (the monogenic signal): (bands, 3, H, W)."""
     canvas = Canvas(picture.shape, picture.device)
     frequency = canvas.frequency.clamp(min=1e-6)
-    rings = torch.exp(-(torch.log(frequency / _BANDS.to(frequency)[:, None, None]) ** 2) / (2 * 0.3**2))
+    rings = torch.exp(-(torch.log(frequency / frequency.new_tensor(_BANDS)[:, None, None]) ** 2) / (2 * 0.3**2))
     fy, fx = torch.fft.fftfreq(canvas.shape[0]).to(picture), torch.fft.rfftfreq(canvas.shape[1]).to(picture)
     parts = torch.stack([frequency + 0j, 1j * fx.expand_as(frequency), 1j * fy[:, None].expand_as(frequency)])
     return canvas.crop(canvas.filter(canvas.extend(picture), rings[:, None] * (parts / frequency)))
@@ -51,40 +70,14 @@ def _edges(bands: Tensor) -> Tensor:
         agreement = torch.einsum("bkp,kp->bk", bands.flatten(2), bands[band].flatten(1) * weight)
         agreement = agreement / (mean * mean[band]).sqrt()[:, None]
         parts += [agreement[:, 0], agreement[:, 1:].sum(1), _log(relative @ weight)]
-    return torch.cat(parts)
+    return torch.stack(parts)
 
 
-def _flicker(bands: Tensor, deviations: Tensor) -> Tensor:
-    """How each band's local contrast changes from frame to frame. Blur does that; misregistration shifts its phase.
-
-    Speckle changes each band in its own way, while a smear fades them all together and spares a lucky few frames.
-    """
-    nodes = Nodes(deviations.shape[-2:], 10)
-    bands = bands[_FLICKER_BANDS]
-    energy = nodes.collect(bands[:, 0] ** 2) + _TINY
-    weight = (energy / energy.sum((1, 2), keepdim=True))[:, None]
-    changes = torch.stack([nodes.collect(band[:, None] * deviations) for band in bands]) / energy[:, None, None]
-    gain = changes[:, 0]  # (bands, T, h, w)
-
-    def mean(values: Tensor, weights: Tensor = weight) -> Tensor:
-        return (values * weights).sum((2, 3)).mean(1)
-
-    def correlation(a: Tensor, b: Tensor, weights: Tensor) -> Tensor:
-        return mean(a * b, weights) / (mean(a**2, weights) * mean(b**2, weights) + _TINY**2).sqrt()
-
-    variance = mean(gain**2) + _TINY
-    standard = gain / variance.sqrt()[:, None, None, None]
-    parts = [
-        _log(variance),
-        _log(mean(changes[:, 1:].square().sum(1))),
-        _log((standard * weight).sum((2, 3)).square().mean(1)),  # of whole frames
-        mean(standard**3).asinh(),
-        mean(standard.abs()),
-        mean(standard.amax(1, keepdim=True)),
-        mean(standard.amin(1, keepdim=True)),
-        correlation(gain[:, :, 2:], gain[:, :, :-2], (weight[:, :, 2:] * weight[:, :, :-2]).sqrt()),
-    ]
-    return torch.cat(parts + [correlation(gain[gap:], gain[:-gap], weight[gap:]) for gap in (1, 2, 3)])
+def _powers(stack: Tensor, deviations: Tensor, frames: int) -> Tensor:
+    """From the log power curves of the stack and of the frames' deviations from it."""
+    ratio = deviations - stack
+    signal = (1 - ratio.exp() / max(frames - 1, 1)).clamp(min=0.03).log()
+    return torch.stack([stack, deviations, ratio, signal, deviations - deviations[_FINEST].mean()])
 
 
 def _scatter(stack: Stack, slope: Tensor) -> Tensor:
@@ -122,19 +115,22 @@ def gather_evidence(stack: Stack, deviations: Tensor, still_share: float | None 
     slope = slope / slope.mean()
     contrast = slopes(smooth(picture[None], 3)).square().mean().sqrt() + 1e-6
     picture, deviations = picture / contrast, deviations / contrast
-    bands = _bands(picture)
     frames, _, height, width = deviations.shape
-    return torch.cat(
-        [
-            torch.log(power_curve(picture[None, None])[0, 1:] + 1e-6),
-            torch.log(power_curve(deviations)[0, 1:] + 1e-6),
-            _edges(bands),
-            _flicker(bands, deviations[:, 0]),
-            _scatter(stack, slope) - 2 * contrast.log(),
-            _motion(stack, slope),
-            picture.new_tensor([math.log(frames), 1 / frames, 1 / math.sqrt(height * width)]),
-            _lasting(deviations * slope.sqrt()),
-            _lasting(stack.flow),
-            picture.new_tensor([still_share is not None, 1 if still_share is None else still_share]),
-        ]
-    )
+    own, strays = (torch.log(power_curve(each)[0, 1:] + 1e-6) for each in (picture[None, None], deviations))
+    scatter, motion = _scatter(stack, slope) - 2 * contrast.log(), _motion(stack, slope)
+    sizes = [math.log(frames), 1 / frames, 1 / math.sqrt(height * width)]
+    parts = [
+        _on_grid(_edges(_bands(picture)), _BANDS, telling=[6, 9, 12]),
+        _on_grid(_powers(own, strays, frames), _RINGS, telling=[0, 1, 2]),
+        _on_grid(speckle(picture, deviations[:, 0]), SPECKLE_FREQUENCIES, telling=[1, 4]),
+        *(scatter, scatter[1:] - scatter[0]),
+        *(motion, motion[1:].diff(), motion[:1] - motion[-1], motion[:1] - motion[1]),
+        *(_lasting(deviations * slope.sqrt()), _lasting(stack.flow)),
+        picture.new_tensor([*sizes, still_share is not None, 1 if still_share is None else still_share]),
+    ]
+    return torch.cat([part.flatten() for part in parts])
+
+
+def unpack(evidence: Tensor) -> tuple[Tensor, Tensor]:
+    """(N, evidence) -> the curves (N, CURVES, frequencies) and the figures (N, FIGURES)."""
+    return evidence[:, :-FIGURES].unflatten(1, (CURVES, -1)), evidence[:, -FIGURES:]
