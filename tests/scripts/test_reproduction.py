@@ -1,6 +1,4 @@
 import json
-import runpy
-import sys
 from pathlib import Path
 
 import cv2
@@ -8,24 +6,8 @@ import pytest
 
 from turbulence.tmfs.paper import ABLATIONS
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
 TMFS = "reproduce_tmfs images --size 32 --frames 4 --steps 3 --warm-up-steps 20 --d-over-r0 2"
 CONVRT = "reproduce_convrt clips --size 48 --frames 6 --steps 30"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a line beside the sample scenes, and gives its status and what it printed."""
-    monkeypatch.syspath_prepend(SCRIPTS)
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", line.split())
-        with pytest.raises(SystemExit) as ended:
-            runpy.run_path(str(SCRIPTS / f"{sys.argv[0]}.py"), run_name="__main__")
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture(autouse=True)

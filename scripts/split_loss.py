@@ -1,0 +1,99 @@
+"""Where a still's decibels go, by telling the fit more and more of the truth: `python scripts/split_loss.py`."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import development
+import numpy as np
+import torch
+from reproduction import run, say_means
+from scenes import log_uniform
+from screens import through_screens
+from sequences import MARGIN, Shoot
+from torch import Tensor
+from typer import Option
+
+from turbulence import restore_image
+from turbulence.convrt.tracks import invert
+from turbulence.evaluation import Case, Comparison, compare
+from turbulence.fitting.deconvolution import deconvolve
+from turbulence.fitting.filters import Nodes, conjugate_gradients, luma
+from turbulence.fitting.registration import RegistrationSettings
+from turbulence.fitting.spectra import Canvas, ring_means
+from turbulence.fitting.stacking import contrast_of, stack_frames
+from turbulence.optics.model import Blur, tilt_then_blur
+from turbulence.optics.parameters import Optics
+from turbulence.optics.resampling import displace
+from turbulence.tmfs.joint import JointSettings, fit_jointly
+
+FRAMES, STEPS = 20, 20
+WEAKEST_GAIN = 0.01
+SPECTRUM = (64, 64)
+
+
+def transfer_functions(blur: Blur) -> tuple[Tensor, Tensor]:
+    """The radial curves of the PSFs' mean, and of their rms."""
+    psfs = torch.einsum("tkhw,kyx->thwyx", blur.weights[..., ::2, ::2], blur.basis).flatten(0, 2)
+    spectra = torch.fft.rfft2(psfs / psfs.sum((1, 2), keepdim=True), SPECTRUM)
+    return ring_means(spectra.mean(0).abs(), SPECTRUM), ring_means(spectra.abs().square().mean(0), SPECTRUM).sqrt()
+
+
+def with_true_mean_blur(frames: Tensor, mtf: Tensor, optics: Optics, settings: RegistrationSettings) -> Tensor:
+    """The default's stages, without the estimator."""
+    stack, _ = stack_frames(frames, settings)
+    sharp = deconvolve(stack.image, stack.noise, mtf, stack.contrast)
+    return fit_jointly(frames, stack, mtf, optics, sharp, JointSettings(), lambda share: None)
+
+
+def with_true_psfs(
+    frames: Tensor, film: Callable[[Tensor], Tensor], mtf: Tensor, truth: Tensor, start: Tensor
+) -> Tensor:
+    """The least-squares scene, seen through the frames' rms blur so that its noise is about white, and deconvolved."""
+    canvas = Canvas(start.shape[-2:], start.device)
+    gain, variance = canvas.gain(mtf), (film(truth) - frames).var().expand_as(start) / len(frames)
+
+    def gradient(scene: Tensor, targets: Tensor | float) -> Tensor:
+        scene = scene.clone().requires_grad_()
+        return torch.autograd.grad((film(scene) - targets).square().sum() / (2 * len(frames)), scene)[0]
+
+    change = conjugate_gradients(
+        lambda step: gradient(step[0], 0)[None] + WEAKEST_GAIN**2 * step,
+        -gradient(start, frames)[None],
+        lambda residual: canvas.crop(canvas.filter(canvas.embed(residual), 1 / (gain**2 + 4 * WEAKEST_GAIN**2))),
+        steps=STEPS,
+    )
+    blurred = canvas.crop(canvas.filter(canvas.extend(start + change[0]), gain))
+    return deconvolve(blurred, variance, mtf, contrast_of(blurred))
+
+
+def restore_each_way(seed: int) -> Case:
+    """A grey scene, in turn through the simulator's air and through phase screens."""
+    random = np.random.default_rng([seed, development.SPLITS])
+    truth = luma(development.scene(random))[0]
+    shoot = Shoot(random, truth[None], FRAMES)
+    optics = Optics(random.uniform(0.5, 5), log_uniform(random, 1, 4), log_uniform(random, 30, 150))
+    tilt, blur = through_screens(random, optics, shoot.size, shoot.noise) if seed % 2 else shoot.air(optics)
+
+    def film(scene: Tensor) -> Tensor:
+        return tilt_then_blur(scene[None], tilt, blur)
+
+    frames, (mean, rms) = shoot.record(film(truth), processed=False), transfer_functions(blur)
+    untilted = displace(frames, invert(tilt, Nodes(shoot.size, 1)))
+    results = {
+        "stack": restore_image(frames, sharpen=0).image,
+        "default": restore_image(frames).image,
+        "true mean blur": with_true_mean_blur(frames, mean, optics, RegistrationSettings()),
+        "and true tilts": with_true_mean_blur(untilted, mean, optics, RegistrationSettings(steps=0)),
+    }
+    results["and true PSFs"] = with_true_psfs(frames, film, rms, truth, results["and true tilts"])
+    return Case({name: picture.clamp(0, 1) for name, picture in results.items()}, truth=truth)
+
+
+def main(scenes: Annotated[int, Option(min=1)] = 40) -> None:
+    """Restore simulated stills blind, and then given their mean blur, their tilts and their PSFs."""
+    scores = {str(seed): compare({"": restore_each_way(seed)}, border=2 * MARGIN).scores[""] for seed in range(scenes)}
+    say_means("stills", Comparison(scores), "default", "aligned_psnr")
+
+
+if __name__ == "__main__":
+    run(main)
