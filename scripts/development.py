@@ -2,17 +2,19 @@
 
 import cv2
 import numpy as np
+import sequences
 import skimage.data
 import torch
 from numpy.random import Generator
 from scenes import Picture, draw_scene, log_uniform
-from sequences import KINDS, MARGIN, Footage, draw_footage
+from sequences import MARGIN, Footage, draw_footage
 from video_examples import draw_film
 
 PHOTOS = (
     *("astronaut", "brick", "cat", "coffee", "coins", "grass", "gravel", "hubble_deep_field"),
     *("immunohistochemistry", "moon", "page", "retina", "rocket", "text"),
 )
+KINDS = (*sequences.KINDS, "camera")
 DRAWN_SHARE = 0.15
 SIDE, FRAMES = 160, 24
 STILLS, FILMS, SPLITS = 2, 3, 4  # streams of seeds; training has others
@@ -31,7 +33,7 @@ def paint(random: Generator, size: int) -> Picture:
 
 
 def kind_of(seed: int) -> str:
-    return list(KINDS)[seed % len(KINDS)]
+    return KINDS[seed % len(KINDS)]
 
 
 def scene(random: Generator) -> torch.Tensor:

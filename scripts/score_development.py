@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Annotated
 
 import development
+from development import KINDS
 from reproduction import run, say_means
-from sequences import KINDS, Footage
+from sequences import Footage
 from typer import Option
 
 from turbulence import restore_image, restore_video

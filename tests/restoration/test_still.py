@@ -186,3 +186,12 @@ def test_bad_input_is_refused_before_any_work(source, options, message):
     with pytest.raises(InputError, match=message):
         restore_image(source, progress=lambda stage, _: stages.add(stage), **options)
     assert stages <= {"read"}
+
+
+@pytest.mark.parametrize("side", [16, 17, 24])
+def test_the_smallest_frames_are_not_made_worse(scene, side):
+    truth = scene[:, 40 : 40 + side, 40 : 40 + side]
+    for seed in range(3):
+        frames = simulate(truth, d_over_r0=1, sampling=1, count=6, noise=0.003, seed=seed, device="cpu")
+        sharp, stack = (restore_image(frames, preset="fast", sharpen=amount).image for amount in (1, 0))
+        assert psnr(sharp, truth) > psnr(stack, truth) - 0.5

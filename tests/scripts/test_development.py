@@ -35,13 +35,12 @@ def test_the_true_psfs_beat_the_blind_fit_and_that_beats_the_stack(run):
 def test_every_kind_of_footage_can_be_trained_on(monkeypatch):
     import development
     from examples import measure
-    from sequences import KINDS
     from train_estimator import loss_of, train
 
     from turbulence.survey.estimator import Estimator
 
     monkeypatch.setattr(development, "SIDE", 48)
-    examples = [measure(development.still(seed)) for seed in range(len(KINDS))]
+    examples = [measure(development.still(seed)) for seed in range(len(development.KINDS))]
     batch = {name: torch.stack([one[name] for one in examples]) for name in ("evidence", "spectra", "noise", "optics")}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

@@ -30,6 +30,8 @@ _USUAL_STRAIN = 0.05  # the flow's change per pixel
 
 @dataclass(frozen=True)
 class RegistrationSettings:
+    """The blur estimator reads what these leave unregistered, so it has to be trained again for other values."""
+
     spacing: int = 4
     """Pixels between the flow's nodes."""
     stiffness: float = 12.0
@@ -44,7 +46,9 @@ class RegistrationSettings:
     """The last steps match only the detail between Gaussians of these widths in pixels. It is what deconvolution will
     amplify, and a lopsided blur moves the coarser part elsewhere."""
     band_steps: int = 3
+    """At most so many, at full scale. The others find the large motion that fine detail alone would mistake."""
     band_stiffness: float = 9.0
+    """`stiffness` in those steps."""
     evenness: float = 0.2
     """Those steps trust a place as far as the frames agree there, up to 1 / this times as far as the average one."""
     coarsest: int = 24

@@ -42,6 +42,12 @@ def _windows(size: torch.Size, device: torch.device) -> tuple[Tensor, Tensor, Te
     return window, window.sum(), window / window.norm()
 
 
+def hann_window(side: int, device: torch.device) -> Tensor:
+    """For square patches, with a norm of 1."""
+    line = torch.sin(math.pi * (torch.arange(side, device=device) + 0.5) / side) ** 2
+    return torch.outer(line, line) / line.square().sum()
+
+
 def windowed_spectrum(pictures: Tensor) -> Tensor:
     """The spectrum with faded edges and no mean, scaled so that white noise has its variance as its power."""
     window, area, unit = _windows(pictures.shape[-2:], pictures.device)
@@ -55,8 +61,9 @@ def ring_means(power: Tensor, size: Sequence[int]) -> Tensor:
     ring, rings = position.round().long(), torch.arange(RINGS, device=power.device)
     sums = power.new_zeros(*power.shape[:-2], RINGS).index_add_(-1, ring, power.flatten(-2))
     counts = torch.zeros_like(rings).index_add_(0, ring, torch.ones_like(ring))
-    # A small picture has no sample in some rings.
-    nearest = ((rings[:, None] - rings).abs() + RINGS * (counts == 0)).argmin(1)
+    # A small picture has no sample in some rings. The first, which holds only the mean, can't stand in for them.
+    unfit = (counts == 0) | ((rings == 0) & (rings[:, None] > 0))
+    nearest = ((rings[:, None] - rings).abs() + RINGS * unfit).argmin(1)
     return sums[..., nearest] / counts[nearest]
 
 

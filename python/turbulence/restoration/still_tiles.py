@@ -44,7 +44,7 @@ class Surveyed:
 
     @classmethod
     def of(cls, view: View, stack: StillStack, deviations: Tensor, best: StillStack) -> Self:
-        air, deviations = air_flow(stack.flow + view.offsets[..., None, None]), air_deviations(deviations, stack.trust)
+        air, deviations = air_flow(stack.flow + view.offsets[..., None, None]), air_deviations(deviations, stack)
         sample = Sample.of(view.steadied(), replace(stack, flow=air), deviations)
         spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best)])
         return cls(best, sample, air, spectra, shimmer(stack, air, deviations))

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.filters import smooth, squared_slope
-from turbulence.fitting.outliers import stacking_weight
+from turbulence.fitting.filters import ramp, smooth, squared_slope
 from turbulence.fitting.spectra import power_curve
 from turbulence.fitting.stacking import Stack, StillStack
 
@@ -16,14 +15,13 @@ _SMOOTHED_NOISE = 0.08  # the share of white noise's variance that a Gaussian of
 _AIR_AT_MOST, _AIR_USUALLY = 2.5, 1.2  # how far the air moves a whole tile, relative to how far it bends it
 
 
-def air_deviations(deviations: Tensor, trust: Tensor | None) -> Tensor:
-    """(T, C, H, W) deviations' brightness, with what was hidden from a frame taken from others. Holes would pass for
-    frames that agree exactly."""
+def air_deviations(deviations: Tensor, stack: Stack) -> Tensor:
+    """(T, C, H, W) deviations' brightness, with the variance that a frame didn't see taken from others. Holes would
+    pass for frames that agree exactly."""
     filled = own = deviations[:, :1]
-    if trust is not None:
-        missing = hidden = 1 - stacking_weight(trust, own.shape[-2:])
-        for lag in (len(own) // 2, len(own) // 4, -len(own) // 4, 1):
-            filled, missing = filled + missing * own.roll(lag, 0), missing * hidden.roll(lag, 0)
+    missing = unseen = (1 - stack.seen(stack.nodes.spread(stack.flow)).square_()).clamp_(min=0).sqrt_()
+    for lag in (len(own) // 2, len(own) // 4, -len(own) // 4, 1):
+        filled, missing = filled.addcmul(missing, own.roll(lag, 0)), missing * unseen.roll(lag, 0)
     return filled
 
 
@@ -65,4 +63,4 @@ def turbulent_share(shimmers: Tensor) -> float:
     """From each tile's `shimmer`: 0 for calm air, where sharpening could only do harm, rising to 1."""
     squares, weight = shimmers.sum(0)
     pixels = (squares / (weight + 1e-20)).clamp(min=0).sqrt()
-    return float(((pixels - _CALM) / (_TURBULENT - _CALM)).clamp(0, 1))
+    return float(ramp(pixels, _CALM, _TURBULENT))

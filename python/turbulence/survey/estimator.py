@@ -7,13 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from turbulence.fitting.spectra import ring_frequencies
 from turbulence.networks import Standardise, load_weights
-from turbulence.survey.evidence import CURVES, FIGURES, FREQUENCIES, regridding, unpack
+from turbulence.survey.evidence import CURVES, FIGURES, FREQUENCIES, RING_FREQUENCIES, regridding, unpack
 
 WEIGHTS = files(__package__) / "estimator.npz"
 _MEMBERS, _WIDTH = 10, 40
-_RINGS = tuple(ring_frequencies()[1:].tolist())
 
 Estimate = tuple[Tensor, Tensor, Tensor]  # the MTF (..., RINGS), D/r0 and sampling
 
@@ -53,8 +51,8 @@ class Member(nn.Module):
             state = block(state, place)
         state = F.silu(state)
         # How steeply the MTF falls, with both axes logarithmic.
-        fall = F.softplus(self.fall(state) + place)[..., 0] @ regridding(FREQUENCIES, _RINGS, state.device)
-        steps = torch.log1p(1 / torch.arange(len(_RINGS), device=state.device).clamp(min=1))
+        fall = F.softplus(self.fall(state) + place)[..., 0] @ regridding(FREQUENCIES, RING_FREQUENCIES, state.device)
+        steps = torch.log1p(1 / torch.arange(len(RING_FREQUENCIES), device=state.device).clamp(min=1))
         strength, sampling = self.optics(state.mean(1)).unbind(1)
         return torch.exp(-F.pad((fall * steps).cumsum(1), (1, 0))), strength + 2, 2 * sampling.exp()
 

@@ -20,7 +20,7 @@ EDGE_CURVES = slice(16)
 # In cycles per pixel. They grow by one factor, so that other optics shift a curve and keep its shape.
 FREQUENCIES = tuple(0.025 * 1.187**step for step in range(20))
 _BANDS = tuple(0.016 * 1.41**step for step in range(11))
-_RINGS = tuple(ring_frequencies()[1:].tolist())
+RING_FREQUENCIES = tuple(ring_frequencies()[1:].tolist())  # but for 0
 _FINEST = slice(28, 34)  # rings that hold little but noise
 _EDGE_BANDS = (3, 5, 7)  # those in which edges are sought
 _LAGS = (1, 2, 4, 8, 16)  # nodes
@@ -121,7 +121,7 @@ def gather_evidence(stack: Stack, deviations: Tensor, still_share: float | None 
     sizes = [math.log(frames), 1 / frames, 1 / math.sqrt(height * width)]
     parts = [
         _on_grid(_edges(_bands(picture)), _BANDS, telling=[6, 9, 12]),
-        _on_grid(_powers(own, strays, frames), _RINGS, telling=[0, 1, 2]),
+        _on_grid(_powers(own, strays, frames), RING_FREQUENCIES, telling=[0, 1, 2]),
         _on_grid(speckle(picture, deviations[:, 0]), SPECKLE_FREQUENCIES, telling=[1, 4]),
         *(scatter, scatter[1:] - scatter[0]),
         *(motion, motion[1:].diff(), motion[:1] - motion[-1], motion[:1] - motion[1]),

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from turbulence.fitting.filters import luma, ramp
+from turbulence.fitting.spectra import hann_window
 from turbulence.optics.psf import radial_frequency
 
 _PAIRS = 8
@@ -37,8 +38,7 @@ def _neighbours(frames: Tensor, shifts: Tensor) -> Tensor:
 def _band_powers(pictures: Tensor) -> Tensor:
     """The mean of (N, h, w) pictures, in each band and block: (4, blocks)."""
     blocks = pictures.unfold(1, _BLOCK, _BLOCK).unfold(2, _BLOCK, _BLOCK).flatten(1, 2)
-    window = torch.sin(math.pi * (torch.arange(_BLOCK, device=blocks.device) + 0.5) / _BLOCK) ** 2
-    window = torch.outer(window, window) / window.square().sum()
+    window = hann_window(_BLOCK, blocks.device)
     power = torch.fft.rfft2((blocks - blocks.mean((2, 3), keepdim=True)) * window).abs().square().mean(0)
     frequency = radial_frequency((_BLOCK, _BLOCK), blocks.device)
     return torch.stack([power[:, (frequency >= low) & (frequency < high)].mean(1) for low, high in pairwise(_BANDS)])

@@ -4,13 +4,12 @@ Defocus and astigmatism change a wave's amplitude, and coma its phase. In Kolmog
 frequency for each D/r0, whatever the scene.
 """
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from turbulence.fitting.filters import smooth
+from turbulence.fitting.spectra import hann_window
 from turbulence.optics.psf import radial_frequency
 
 _PATCH, _MOST_PATCHES = 32, 64
@@ -23,8 +22,7 @@ def _patch_spectra(pictures: Tensor) -> Tensor:
     detail = pictures - smooth(pictures, 1)  # or coarse waves would leak into every ring
     detail = F.pad(detail, [max(_PATCH - side, 0) * end for side in reversed(detail.shape[1:]) for end in (0, 1)])
     patches = detail.unfold(1, _PATCH, _PATCH // 2).unfold(2, _PATCH, _PATCH // 2)
-    window = torch.sin(math.pi * (torch.arange(_PATCH, device=pictures.device) + 0.5) / _PATCH) ** 2
-    window = torch.outer(window, window) / window.square().sum()
+    window = hann_window(_PATCH, pictures.device)
     energy = (patches[0] * window).square().sum((2, 3))
     richest = energy.flatten().topk(min(energy.numel(), _MOST_PATCHES)).indices
     return torch.fft.rfft2(patches[:, richest // energy.shape[1], richest % energy.shape[1]] * window).flatten(2)
