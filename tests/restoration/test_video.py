@@ -3,6 +3,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 import torch
 from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter1d
@@ -12,6 +13,7 @@ from turbulence.convrt import steadying
 from turbulence.evaluation import align, psnr
 from turbulence.restoration import schedule
 from turbulence.settings import PRESETS
+from turbulence.survey.tremor import Tremor
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tiling.windows import WindowSettings
 
@@ -300,3 +302,22 @@ def test_a_short_video_is_studied_once_to_the_same_result(clip, steadied, monkey
     monkeypatch.setattr(schedule, "_SHORT", 0)
     assert_array_equal(restore_video(clip, **STEADY).frames, steadied.frames)
     assert len(studies) == 3
+
+
+@pytest.mark.parametrize("speed", [17, 20])
+def test_a_pan_too_fast_to_follow_is_not_made_worse(speed):
+    wide = torch.from_numpy(skimage.data.astronaut()[80:208:2, 100::2, 1]) / 255
+    frames = simulate(wide[None], d_over_r0=1, sampling=1, count=7, noise=0.01, device="cpu")
+    seen, truth = (
+        torch.stack([one[..., speed * time :][..., :64] for time, one in enumerate(each)])
+        for each in (frames, wide.expand_as(frames))
+    )
+    assert (restore_video(seen, preset="fast").frames - truth).square().mean() <= 1.05 * (seen - truth).square().mean()
+
+
+def test_a_small_thing_in_a_noisy_sky_is_followed():
+    sky = torch.zeros(1, 160, 160)
+    sky[:, 70:90, 70:90] = 0.8
+    frames = simulate(sky, d_over_r0=2, count=6, noise=0.03, device="cpu")
+    motion = steadying.study_motion(frames, PRESETS["fast"].registration)
+    assert not Tremor.of(frames, motion, PRESETS["fast"].tremor).lost

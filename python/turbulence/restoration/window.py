@@ -43,10 +43,13 @@ def survey_window(frames: Tensor, motion: Motion) -> Sample:
 
 def read_air(samples: Sequence[Sample], tremors: Sequence[Tremor], settings: Settings) -> Air:
     """From some pieces of a shot."""
-    blur = calibrate(samples, settings.d_over_r0, settings.sampling, VIDEO_SHARE)
+    followed = [index for index, tremor in enumerate(tremors) if not tremor.lost]
+    blur = calibrate(
+        [samples[index] for index in followed] or samples, settings.d_over_r0, settings.sampling, VIDEO_SHARE
+    )
     if settings.d_over_r0 is not None or settings.sampling is not None or settings.fields:
         return Air(blur)
-    share = trembling_share(tremors, blur.mtf, settings.tremor)
+    share = trembling_share([tremors[index] for index in followed], blur.mtf, settings.tremor) if followed else 0
     return Air(replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0)), share)
 
 

@@ -42,6 +42,10 @@ class TremorSettings:
     """Pixels. In a smaller picture tremor counts for more, since much of the tilt passes for the camera's motion."""
     frames: int = 3
     """Of each piece, that are judged."""
+    miss: float = 4.0
+    """Pixels by which the flow back may miss the flow out."""
+    lost: float = 0.4
+    """The share of the edges that miss by more, from which a piece can't be followed."""
 
 
 def _flicker(background: Background) -> float:
@@ -53,6 +57,12 @@ def _flicker(background: Background) -> float:
     return ((gains.square().mean(0) + 1e-8).log() * weight).sum().div(2 * weight.sum()).exp().item()
 
 
+def _is_lost(motion: Motion, settings: TremorSettings) -> bool:
+    _, span, _, doubt = next(motion.tracks.chains(1))
+    weight = say((motion.detail - 4 * motion.detail.median()).clamp(min=0))  # a noisy sky can never be followed
+    return bool((weight[span] * (doubt > settings.miss**2)).sum() > settings.lost * weight[span].sum())
+
+
 @dataclass(frozen=True)
 class Tremor:
     """What one piece shows. The tensors have a value for places all over it."""
@@ -60,6 +70,8 @@ class Tremor:
     pixels: Tensor
     detail: Tensor
     flicker: float
+    lost: bool
+    """The view changes too fast to follow, so the frames' mismatch says nothing of the air."""
 
     @classmethod
     def of(cls, frames: Tensor, motion: Motion, settings: TremorSettings) -> Self:
@@ -77,7 +89,8 @@ class Tremor:
 
         real = typical(guesses[:, 0] - tilt).clamp(max=1)
         pixels = typical(tilt * ~motion.unrest.moving[chosen]) / (1 + settings.allowance * real)
-        return cls(pixels * max(settings.side / max(frames.shape[-2:]), 1), around(detail), _flicker(motion.background))
+        pixels = pixels * max(settings.side / max(frames.shape[-2:]), 1)
+        return cls(pixels, around(detail), _flicker(motion.background), _is_lost(motion, settings))
 
 
 def trembling_share(tremors: Sequence[Tremor], mtf: Tensor, settings: TremorSettings) -> float:
