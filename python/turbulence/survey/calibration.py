@@ -17,7 +17,7 @@ from turbulence.survey.processing import rawness
 
 # A camera that denoises has also sharpened and bent the tones, by amounts that we can't know. Undoing all of the
 # blur would then ring, so only this share of it, in decibels, is claimed.
-STILL_SHARE, VIDEO_SHARE = 0.48, 0.75  # a video's frames, with fewer witnesses, are deconvolved more warily anyway
+STILL_SHARE, VIDEO_SHARE = 0.42, 0.75  # a video's frames, with fewer witnesses, are deconvolved more warily anyway
 _PROCESSED_NOISE = 8.0  # its noise has this much more variance at middle frequencies than the finest ones tell
 _BLANK = 1e-10  # less detail than this is rounding error
 
