@@ -12,7 +12,7 @@ from turbulence.optics.psf import interpolate
 CELL = 4  # pixels
 GUIDING = 0.2  # a cell with this much trust helps to find the flow, but is not stacked
 FEWEST = 5  # frames that can outvote one
-_SURE, _SUSPECT = 7.0, 3.0  # times the usual distance from the scene
+_SURE, _SUSPECT = 7.0, 4.0  # times the usual distance from the scene
 _SLIP, _LARGE = 1.5, 2.5  # cells
 _FAINTEST = 0.005  # of the footage's range: the least that the usual distance is taken to be
 _GROWTH = 8  # cells over which a sure outlier spreads into suspect ones

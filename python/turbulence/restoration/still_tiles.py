@@ -19,7 +19,15 @@ from turbulence.fitting.stacking import StillStack, stack_still
 from turbulence.progress import Stages
 from turbulence.restoration.views import View, Views
 from turbulence.settings import Settings
-from turbulence.survey.air import air_deviations, air_flow, detail_and_noise, for_luckier, shimmer, turbulent_share
+from turbulence.survey.air import (
+    air_deviations,
+    air_flow,
+    detail_and_noise,
+    for_luckier,
+    shimmer,
+    turbulent_share,
+    well_seen,
+)
 from turbulence.survey.calibration import Calibration, Sample, calibrate
 from turbulence.survey.still import Survey
 from turbulence.tiling.tiles import Tile, TileSettings, split, stitch
@@ -45,7 +53,7 @@ class Surveyed:
     @classmethod
     def of(cls, view: View, stack: StillStack, deviations: Tensor, best: StillStack) -> Self:
         air, deviations = air_flow(stack.flow + view.offsets[..., None, None]), air_deviations(deviations, stack)
-        sample = Sample.of(view.steadied(), replace(stack, flow=air), deviations)
+        sample = Sample.of(view.steadied(), *well_seen(stack, air, deviations))
         spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best)])
         return cls(best, sample, air, spectra, shimmer(stack, air, deviations))
 

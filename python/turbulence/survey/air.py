@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 
 from turbulence.fitting.colour import to_opponent
-from turbulence.fitting.filters import ramp, smooth, squared_slope
+from turbulence.fitting.filters import Nodes, ramp, smooth, squared_slope
 from turbulence.fitting.spectra import power_curve
 from turbulence.fitting.stacking import Stack, StillStack
 
 _DOUBT = 1.0  # detail must be this many times the noise to count
 _LUCKIEST = 3.0
+_MOST_TRIMMED = 12  # parts of a side, of which each border may lose one
 _CALM, _TURBULENT = 0.045, 0.07  # pixels of shimmer
 _SMOOTHED_NOISE = 0.08  # the share of white noise's variance that a Gaussian of 1 pixel passes
 _AIR_AT_MOST, _AIR_USUALLY = 2.5, 1.2  # how far the air moves a whole tile, relative to how far it bends it
@@ -32,6 +33,18 @@ def air_flow(flow: Tensor) -> Tensor:
     bend, motion = ((part.square().mean() + 1e-12).sqrt() for part in (flow - whole, whole))
     shaken = (motion / bend / _AIR_AT_MOST - 1).clamp(0, 0.5) * 2
     return flow - whole * shaken * (1 - _AIR_USUALLY * bend / motion)
+
+
+def well_seen(stack: Stack, air: Tensor, deviations: Tensor) -> tuple[Stack, Tensor]:
+    """The stack with `air` as its flow, and the deviations, without the borders that a shake took out of view."""
+    spacing, shake = stack.nodes.spacing, stack.flow.mean((2, 3)).square().mean().sqrt().item()
+    nodes = int(min(shake, min(deviations.shape[-2:]) / _MOST_TRIMMED) / spacing)
+
+    def trim(values: Tensor, by: int = nodes * spacing) -> Tensor:
+        return values[..., by : -by or None, by : -by or None]
+
+    image = trim(stack.image)
+    return Stack(image, trim(stack.noise), trim(air, nodes), Nodes(image.shape[-2:], spacing)), trim(deviations)
 
 
 def detail_and_noise(stack: Stack) -> Tensor:

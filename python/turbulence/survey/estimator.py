@@ -66,12 +66,12 @@ class Estimator(nn.Module):
         self.members = nn.ModuleList(Member() for _ in range(members))
 
     def forward(self, evidence: Tensor) -> Estimate:
-        """The members' mean, for (N, evidence)."""
+        """The members' mean, for (N, evidence). That of the MTF is in decibels."""
         curves, figures = unpack(evidence)
         standard = self.curves(curves), self.figures(figures)
         each = zip(*(member(*standard) for member in self.members), strict=True)
-        mtf, strength, sampling = (torch.stack(estimates).mean(0) for estimates in each)
-        return mtf, strength, sampling
+        mtf, strength, sampling = map(torch.stack, each)
+        return (mtf + 1e-6).log().mean(0).exp(), strength.mean(0), sampling.mean(0)
 
 
 @functools.cache
