@@ -13,7 +13,7 @@ from turbulence.fitting.spectra import ring_means, windowed_spectrum
 from turbulence.fitting.stacking import StillStack
 from turbulence.optics.resampling import displace, in_view
 
-_DOUBT = 4.0  # a ring tells how soft the pool is once its signal is this many times the stack's noise
+_DOUBT = 1.0  # a ring tells how soft the pool is once its signal is this many times the stack's noise
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Blend:
         power, shared = ring_means((torch.stack([best, rest]) * best.conj()).real, stack.image.shape[-2:])
         noise = stack.noise[0].mean() + 1e-12
         passed = (shared + _DOUBT * noise) / ((power - noise).clamp(min=0) + _DOUBT * noise)
-        self._mtf = mtf * (passed / passed[0]).clamp(0.2, 1.1)
+        self._mtf = mtf * (passed / passed[0]).cummin(0).values.clamp(min=0.2)
 
     def amend(self, blurred: Tensor, noise: Tensor, mtf: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The stack's picture in opponent colours, its noise variance and its MTF, with the pool's frames added."""
