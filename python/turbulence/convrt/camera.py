@@ -11,7 +11,7 @@ _MOST_STRAIN = 0.1  # from one frame to the next
 _ROUNDS = 6  # of reweighting
 _OUTLIER = 4.0  # times the median squared miss, at which a node has a quarter of its weight
 
-_LIKELY, _SURE = (2, 4), (5, 8)  # standard errors, over which a drift comes to be believed
+_PLAIN = (5, 8)  # standard errors, over which a drift comes to be believed
 _FLEETING = (0.4, 0.2)  # a jitter's correlation from one frame to the next, over which it comes to count as new
 
 
@@ -56,11 +56,10 @@ def to_shaky(camera: Tensor, path: Tensor) -> Tensor:
     return camera @ torch.linalg.pinv(path.double()).float()
 
 
-def weigh_drift(camera: Tensor, still: Tensor, steady: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
-    """Better paths than the camera's mean and its straight line, by deciding each axis and each strain alone.
+def with_plain_drift(camera: Tensor, still: Tensor, steady: Tensor, centre: Tensor) -> Tensor:
+    """The camera's `still` path, with those parts of its `steady` one that stand far out of a fleeting jitter.
 
-    The `still` path takes on any drift that stands far out of a jitter which is new in every frame. The `steady` one
-    loses any that its jitter could cause, as a level pan's does up and down. `centre` is x, y and 1.
+    Each axis and each strain is decided alone, so a shake along one hides no drift along another. `centre` is x, y, 1.
     """
     about = torch.eye(3, device=camera.device)
     about[:, 2] = centre
@@ -68,6 +67,4 @@ def weigh_drift(camera: Tensor, still: Tensor, steady: Tensor, centre: Tensor) -
     energy = jitter.square().sum(0) + 1e-12
     lasting = ((jitter[1:] * jitter[:-1]).sum(0) / energy).clamp(0, 0.9)
     score = (drift.square().sum(0) / energy * len(camera) * (1 - lasting) / (1 + lasting)).sqrt()  # Student's t
-    sure, likely = ramp(score, *_SURE) * ramp(lasting, *_FLEETING), ramp(score, *_LIKELY)
-    back = torch.linalg.inv_ex(about).inverse
-    return still + (sure * drift) @ back, still + (likely * drift) @ back
+    return still + (ramp(score, *_PLAIN) * ramp(lasting, *_FLEETING) * drift) @ torch.linalg.inv_ex(about).inverse

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from turbkern import warp
 from turbulence.convrt.background import Background
-from turbulence.convrt.camera import as_flow, points, to_shaky, weigh_drift
+from turbulence.convrt.camera import as_flow, points, to_shaky, with_plain_drift
 from turbulence.convrt.tracks import Tracks, invert
 from turbulence.convrt.trends import over_time, trend_matrix
 from turbulence.convrt.unrest import say
@@ -62,7 +62,7 @@ def _camera_guesses(camera: Tensor, at: Tensor) -> tuple[Tensor, Tensor]:
     shift = flows.mean((3, 4), keepdim=True)
     parts = torch.stack([shift.expand_as(flows), flows - shift])
     sizes = torch.cat([parts, parts - parts.roll(1, 2)]).square().mean((1, 3, 4, 5))
-    paths[:2] = weigh_drift(camera, paths[0], paths[1], at.mean((1, 2)))
+    paths[0] = with_plain_drift(camera, paths[0], paths[1], at.mean((1, 2)))
     guesses = _shakes(camera, paths, corners)
     return guesses[:, :, :2] - torch.eye(2, 3).to(camera), torch.log(sizes + _FLOOR).flatten()
 
