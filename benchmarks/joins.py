@@ -54,7 +54,7 @@ def main():
     for name, (pan, speed) in SCENES.items():
         truth, frames, background = film(pan, speed)
         results = {"warp": turbulence.restore_video(frames, preset=preset).frames}
-        with mock.patch("turbulence.restoration.schedule.join", cross_fade):
+        with mock.patch("turbulence.restoration.windowed.schedule.join", cross_fade):
             results["cross-fade"] = turbulence.restore_video(frames, preset=preset).frames
         for way, result in results.items():
             errors, raw = (1e5 * warp_errors(each, pan, background) for each in (result, frames))

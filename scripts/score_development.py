@@ -1,12 +1,11 @@
 """Each preset on the development set, by kind of air: `python scripts/score_development.py`."""
 
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
-import development
-from development import KINDS
 from reproduction import run, say_means
-from sequences import Footage
 from typer import Option
 
 from turbulence import restore_image, restore_video
@@ -14,22 +13,31 @@ from turbulence.cli.text import say, say_table
 from turbulence.evaluation import Case, Comparison, compare
 from turbulence.evaluation.case import INPUT
 
+sys.path.append(str(Path(__file__).parents[1]))  # for `training`, which is not installed
+from training import development
+from training.development import KINDS
+from training.sequences import SimulatedFootage
+
 PRESETS = ("fast", "default")
 
 
-def as_still(footage: Footage) -> Case:
+def as_still(footage: SimulatedFootage) -> Case:
     results = {"stack": restore_image(footage.frames, sharpen=0).image}
     results |= {preset: restore_image(footage.frames, preset=preset).image for preset in PRESETS}
     return Case(results, truth=footage.truth, input=footage.frames)
 
 
-def as_video(footage: Footage) -> Case:
+def as_video(footage: SimulatedFootage) -> Case:
     results = {preset: restore_video(footage.frames, preset=preset).frames for preset in PRESETS}
     return Case(results, truth=footage.truth, input=footage.frames)
 
 
 def report(
-    title: str, draw: Callable[[int], Footage], restore: Callable[[Footage], Case], count: int, base: str
+    title: str,
+    draw: Callable[[int], SimulatedFootage],
+    restore: Callable[[SimulatedFootage], Case],
+    count: int,
+    base: str,
 ) -> None:
     """The means, then each kind's aligned PSNR and how often `default` is worse than `base`."""
     scores = {seed: compare({title: restore(draw(seed))}).scores[title] for seed in range(count * len(KINDS))}

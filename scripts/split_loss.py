@@ -1,30 +1,34 @@
 """Where a still's decibels go, by telling the fit more and more of the truth: `python scripts/split_loss.py`."""
 
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
-import development
 import numpy as np
 import torch
 from reproduction import run, say_means
-from scenes import log_uniform
-from screens import through_screens
-from sequences import MARGIN, Shoot
 from torch import Tensor
 from typer import Option
 
 from turbulence import restore_image
-from turbulence.convrt.tracks import invert
+from turbulence.deblur.deconvolution import deconvolve
+from turbulence.deblur.joint_fit import JointSettings, fit_jointly
 from turbulence.evaluation import Case, Comparison, compare
-from turbulence.fitting.deconvolution import deconvolve
-from turbulence.fitting.filters import Nodes, conjugate_gradients, luma
-from turbulence.fitting.registration import RegistrationSettings
-from turbulence.fitting.spectra import Canvas, ring_means
-from turbulence.fitting.stacking import contrast_of, stack_frames
+from turbulence.fusion.stacking import contrast_of, stack_frames
+from turbulence.motion.registration import RegistrationSettings
+from turbulence.motion.tracks import invert
 from turbulence.optics.model import Blur, tilt_then_blur
 from turbulence.optics.parameters import Optics
 from turbulence.optics.resampling import displace
-from turbulence.tmfs.joint import JointSettings, fit_jointly
+from turbulence.signal.filters import Nodes, conjugate_gradients, luma
+from turbulence.signal.spectra import Canvas, ring_means
+
+sys.path.append(str(Path(__file__).parents[1]))  # for `training`, which is not installed
+from training import development
+from training.scenes import log_uniform
+from training.screens import through_screens
+from training.sequences import MARGIN, Shoot
 
 FRAMES, STEPS = 20, 20
 WEAKEST_GAIN = 0.01

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import turbulence
+from turbulence.preprocess.frame_selection import SelectionSettings
 from turbulence.settings import PRESETS
-from turbulence.survey.selection import SelectionSettings
 from turbulence.tmfs.paper import PaperSettings
 
 from .second_device import DEVICE, MixUp, SecondDevice

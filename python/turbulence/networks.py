@@ -30,18 +30,18 @@ class Standardise(nn.Module):
         self.register_buffer("centre", torch.zeros(count))
         self.register_buffer("spread", torch.ones(count))
 
-    def adapt(self, clues: Tensor) -> None:
+    def adapt(self, features: Tensor) -> None:
         """Take the centre and the spread from these."""
-        rows = clues.movedim(1, -1).flatten(0, -2).float()
+        rows = features.movedim(1, -1).flatten(0, -2).float()
         self.centre.copy_(rows.mean(0))
         self.spread.copy_(rows.std(0).clamp(min=0.05))
 
-    def forward(self, clues: Tensor) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         return (
-            ((clues.movedim(1, -1) - self.centre) / self.spread)
+            ((features.movedim(1, -1) - self.centre) / self.spread)
             .clamp(-4, 4)
             .movedim(-1, 1)
-            .contiguous(memory_format=torch.channels_last if clues.ndim == 4 else torch.contiguous_format)
+            .contiguous(memory_format=torch.channels_last if features.ndim == 4 else torch.contiguous_format)
         )
 
 

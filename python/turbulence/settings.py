@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from turbulence.convrt.paper import FieldSettings
-from turbulence.convrt.steadying import SteadySettings
+from turbulence.deblur.joint_fit import JointSettings
+from turbulence.deblur.turbulence_detection import DetectionSettings
 from turbulence.errors import InputError, require_within
-from turbulence.fitting.registration import RegistrationSettings
+from turbulence.fusion.steadying import SteadySettings
 from turbulence.media.formats import MAX_SIDE
+from turbulence.motion.registration import RegistrationSettings
 from turbulence.optics.parameters import MAX_D_OVER_R0
+from turbulence.preprocess.frame_selection import SelectionSettings
 from turbulence.priors import PriorSettings
-from turbulence.survey.selection import SelectionSettings
-from turbulence.survey.tremor import TremorSettings
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tiling.windows import WindowSettings
-from turbulence.tmfs.joint import JointSettings
 from turbulence.tmfs.paper import PaperSettings
 
 MAX_SHARPEN = 4.0
@@ -32,7 +32,7 @@ class Settings:
     tiles: TileSettings = field(default_factory=TileSettings)
     windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
-    tremor: TremorSettings = field(default_factory=TremorSettings)
+    detection: DetectionSettings = field(default_factory=DetectionSettings)
     steady: SteadySettings = field(default_factory=SteadySettings)
     deconvolve: bool = False
     quick: bool = False

@@ -12,7 +12,7 @@ from turbulence import media
 from turbulence.cli import report
 from turbulence.evaluation import psnr
 from turbulence.evaluation import report as page
-from turbulence.fitting.tilt_statistics import TiltCorrelation
+from turbulence.motion.tilt_statistics import TiltCorrelation
 
 CURVES = TiltCorrelation([0, 8, 16], [1, 0.8, 0.6], [1, 0.9, 0.7])
 

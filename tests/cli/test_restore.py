@@ -262,6 +262,6 @@ def test_a_full_temporary_folder_is_named(run, frames, monkeypatch):
     def append(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("turbulence.survey.spool.Spool.append", append)
+    monkeypatch.setattr("turbulence.preprocess.spool.Spool.append", append)
     outcome = run(f"restore in -o out.png {STACK}")
     assert (outcome.status, "TMPDIR" in outcome.err) == (2, True)

@@ -18,7 +18,7 @@ WORKER = """
 import os, signal, sys, time
 from pathlib import Path
 from turbulence.cli import main
-from turbulence.restoration import schedule
+from turbulence.restoration.windowed import schedule
 
 real, rank, log = schedule.restore_window, os.environ.get("RANK", "1"), Path("pieces.log")
 
@@ -109,7 +109,7 @@ def test_a_full_disk_loses_nothing(run, monkeypatch, plain, full_at):
     assert "No space left" in outcome.err
     assert "the same command goes on" in outcome.out
 
-    monkeypatch.setattr("turbulence.restoration.schedule.restore_window", None)
+    monkeypatch.setattr("turbulence.restoration.windowed.schedule.restore_window", None)
     assert run(command).status == 0
     np.testing.assert_array_equal(list(open_clip("out")), plain)
     assert not litter()

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from turbulence.evaluation import Case
-from turbulence.evaluation.footage import Footage
+from turbulence.evaluation.footage import ScoredFrames
 from turbulence.evaluation.plots import plot_motion, render, trace
 
 
 def test_a_large_long_clip_is_traced_in_its_middle_where_it_has_detail(photo):
     frame = np.pad(photo[..., 1], [(0, 0), (600, 0)])
-    clip = Footage.open([frame] * 1000, "clip")
+    clip = ScoredFrames.open([frame] * 1000, "clip")
     found = trace({"clip": clip}, clip)["clip"]
     assert found.place.indices == range(470, 530)
     assert found.place.columns.stop >= 726

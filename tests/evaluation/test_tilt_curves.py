@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from turbulence.evaluation.tilt_curves import fit_theory, theory
-from turbulence.fitting.tilt_statistics import TiltCorrelation
+from turbulence.motion.tilt_statistics import TiltCorrelation
 from turbulence.optics.correlation import path_correlation
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from turbulence import restore_image, simulate
 from turbulence.evaluation import psnr
-from turbulence.fitting.filters import smooth
+from turbulence.signal.filters import smooth
 
 SIDE, MARGIN, COUNT = 128, 32, 20
 LOSS = 0.7  # dB
@@ -57,7 +57,7 @@ def hot(frames, side, value, channels=slice(None)):
     return frames
 
 
-def crossed(frames, side, speed):
+def occluded(frames, side, speed):
     frames, thing = cut(frames), torch.from_numpy(skimage.data.chelsea()[100 : 100 + side, 150 : 150 + side, 1]) / 255
     for index, frame in enumerate(frames):
         left = (SIDE - side) // 2 + (index - COUNT // 2) * speed
@@ -105,13 +105,13 @@ def test_ruined_frames_change_nothing(case):
 def test_what_passes_is_taken_out(case):
     """Fewer frames show the scene behind it, so a little is lost for good."""
     truth, frames, clean = case
-    result = restore(crossed(frames, 24, 10))
+    result = restore(occluded(frames, 24, 10))
     assert score(result, truth) > clean - 1.2
     assert "the scene was hidden" in result.remarks[-1]
 
 
 def test_what_lingers_is_shown_once_and_whole(case):
-    frames = crossed(case[1], 40, 2)
+    frames = occluded(case[1], 40, 2)
     image, body = restore(frames, preset="default", sharpen=0.2).image, (..., slice(52, 88), slice(46, 82))
     error, ghost = (
         (smooth(one, 2) - smooth(frames[COUNT // 2], 2))[body].abs().mean() for one in (image, frames.mean(0))

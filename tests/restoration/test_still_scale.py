@@ -5,9 +5,9 @@ import torch
 
 from turbulence import restore_image, simulate
 from turbulence.evaluation import align, psnr
-from turbulence.fitting.filters import smooth
 from turbulence.optics.resampling import displace
 from turbulence.restoration import still_tiles
+from turbulence.signal.filters import smooth
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,11 @@ from numpy.testing import assert_array_equal
 from scipy.ndimage import gaussian_filter1d
 
 from turbulence import InputError, restore_video, simulate
-from turbulence.convrt import steadying
+from turbulence.deblur.turbulence_detection import Detection
 from turbulence.evaluation import align, psnr
-from turbulence.restoration import schedule
+from turbulence.fusion import steadying
+from turbulence.restoration.windowed import schedule
 from turbulence.settings import PRESETS
-from turbulence.survey.tremor import Tremor
 from turbulence.tiling.tiles import TileSettings
 from turbulence.tiling.windows import WindowSettings
 
@@ -104,11 +104,11 @@ def test_shots_are_restored_apart(clip):
 
 def test_ruined_frames_get_an_output_and_spoil_no_other(clip):
     spoilt = clip / np.float32(255)
-    sound = restore_video(np.delete(spoilt, [0, 5, 9], 0), **STEADY).frames
+    valid = restore_video(np.delete(spoilt, [0, 5, 9], 0), **STEADY).frames
     spoilt[0], spoilt[5], spoilt[9] = 0, spoilt[5, ::-1].copy(), np.nan
     result = restore_video(spoilt, **STEADY)
     assert result.left_out == {0: "blank", 5: "unlike the others", 9: "corrupt"}
-    assert_array_equal(np.delete(result.frames, [0, 5, 9], 0), sound)
+    assert_array_equal(np.delete(result.frames, [0, 5, 9], 0), valid)
     assert_array_equal(result.frames[[0, 5, 9]], [result.frames[1], spoilt[5], result.frames[8]])
 
 
@@ -294,14 +294,14 @@ def test_shimmer_behind_a_calm_foreground_goes_and_the_foreground_stays(photo, c
     assert fidelity(restored[:, 72:], scene[72:]) > 45
 
 
-def test_a_short_video_is_studied_once_to_the_same_result(clip, steadied, monkeypatch):
-    studies, real = [], steadying.find_background
-    monkeypatch.setattr(steadying, "find_background", lambda *given: studies.append(1) or real(*given))
+def test_a_short_video_is_analysed_once_to_the_same_result(clip, steadied, monkeypatch):
+    analyses, real = [], steadying.find_background
+    monkeypatch.setattr(steadying, "find_background", lambda *given: analyses.append(1) or real(*given))
     restore_video(clip, **STEADY)
-    assert len(studies) == 1
+    assert len(analyses) == 1
     monkeypatch.setattr(schedule, "_SHORT", 0)
     assert_array_equal(restore_video(clip, **STEADY).frames, steadied.frames)
-    assert len(studies) == 3
+    assert len(analyses) == 3
 
 
 @pytest.mark.parametrize("speed", [17, 20])
@@ -319,5 +319,5 @@ def test_a_small_thing_in_a_noisy_sky_is_followed():
     sky = torch.zeros(1, 160, 160)
     sky[:, 70:90, 70:90] = 0.8
     frames = simulate(sky, d_over_r0=2, count=6, noise=0.03, device="cpu")
-    motion = steadying.study_motion(frames, PRESETS["fast"].registration)
-    assert not Tremor.of(frames, motion, PRESETS["fast"].tremor).lost
+    motion = steadying.analyse_motion(frames, PRESETS["fast"].registration)
+    assert not Detection.of(frames, motion, PRESETS["fast"].detection).lost

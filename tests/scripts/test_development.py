@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from turbulence.fitting.spectra import ring_frequencies
+from training.screens import through_screens
 from turbulence.optics.parameters import Optics
 from turbulence.optics.psf import short_exposure_mtf
+from turbulence.signal.spectra import ring_frequencies
 
 
 def test_the_phase_screens_have_the_textbook_tilt_and_blur():
-    from screens import through_screens
     from split_loss import transfer_functions
 
     optics, generator = Optics(2, 2), torch.Generator().manual_seed(0)
@@ -30,19 +30,3 @@ def test_the_true_psfs_beat_the_blind_fit_and_that_beats_the_stack(run):
     }
     assert status == 0
     assert aligned["stack"] + 5 < aligned["default"] < aligned["and true PSFs"] - 1
-
-
-def test_every_kind_of_footage_can_be_trained_on(monkeypatch):
-    import development
-    from examples import measure
-    from train_estimator import loss_of, train
-
-    from turbulence.survey.estimator import Estimator
-
-    monkeypatch.setattr(development, "SIDE", 48)
-    examples = [measure(development.still(seed)) for seed in range(len(development.KINDS))]
-    batch = {name: torch.stack([one[name] for one in examples]) for name in ("evidence", "spectra", "noise", "optics")}
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        before, after = (loss_of(train(examples, Estimator(1), steps)(batch["evidence"]), batch) for steps in (1, 40))
-    assert after < before - 0.2

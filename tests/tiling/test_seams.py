@@ -1,7 +1,7 @@
 import torch
 
-from turbulence.fitting.filters import Nodes, smooth
 from turbulence.optics.resampling import displace
+from turbulence.signal.filters import Nodes, smooth
 from turbulence.tiling.seams import Seams
 from turbulence.tiling.tiles import TileSettings, split, stitch
 

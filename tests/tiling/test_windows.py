@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from turbulence.fitting.filters import smooth
 from turbulence.optics.resampling import displace
+from turbulence.signal.filters import smooth
 from turbulence.tiling.windows import WindowSettings, join
 
 SETTINGS, CPU = WindowSettings(), torch.device("cpu")

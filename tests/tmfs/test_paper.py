@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from turbulence.evaluation import align, psnr
-from turbulence.fitting.filters import smooth
-from turbulence.fitting.registration import RegistrationSettings
-from turbulence.fitting.stacking import stack_frames
+from turbulence.fusion.stacking import stack_frames
+from turbulence.motion.registration import RegistrationSettings
 from turbulence.optics.zernike import BLUR_MODES, noll_covariance, noll_factor
+from turbulence.signal.filters import smooth
 from turbulence.tmfs import paper
 from turbulence.tmfs.losses import canny_edges, gradient_loss, lucky_loss, steepness
 from turbulence.tmfs.paper import PaperSettings, fit_as_published

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from turbulence.evaluation import psnr
-from turbulence.fitting.filters import smooth
+from turbulence.signal.filters import smooth
 from turbulence.tmfs.sparse_deblurring import SparseSettings, deblur, estimate_kernel
 
 

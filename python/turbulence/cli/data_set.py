@@ -11,7 +11,7 @@ from turbulence.cli.job import Job
 from turbulence.cli.sharing import share_out
 from turbulence.cli.text import complain, say
 from turbulence.errors import InputError
-from turbulence.survey.remarks import counted
+from turbulence.preprocess.remarks import counted
 
 STEM = "{stem}"
 _NAMED = ("output", "json", "report", "supervision")

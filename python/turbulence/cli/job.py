@@ -19,7 +19,7 @@ from turbulence.cli.report import write_report
 from turbulence.cli.results import record, summary
 from turbulence.cli.text import say, say_wrote
 from turbulence.media.clip import Region
-from turbulence.survey.remarks import counted
+from turbulence.preprocess.remarks import counted
 
 if TYPE_CHECKING:
     from turbulence.progress import Progress

@@ -23,7 +23,7 @@ def write_report(
     roi: Region | None = None,
 ) -> None:
     """`after` is what came of the `frames` and the `roi` of `before`."""
-    from turbulence.evaluation.footage import Footage
+    from turbulence.evaluation.footage import ScoredFrames
     from turbulence.evaluation.report import report_page
 
     forms = {
@@ -36,8 +36,8 @@ def write_report(
         name: "not estimated" if value is None else form.format(value) for name, (value, form) in forms.items()
     }
     sides = (
-        replace(Footage.open(before, "the input"), forgiving=True).cut(frames, roi),
-        Footage.open(after, "the output"),
+        replace(ScoredFrames.open(before, "the input"), forgiving=True).cut(frames, roi),
+        ScoredFrames.open(after, "the output"),
     )
     page = report_page(title, summary(result), estimates, result.tilt_correlation, *sides)
     media.write_whole(path, page.encode(errors="backslashreplace"))  # a file's name need not be UTF-8

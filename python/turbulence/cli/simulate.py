@@ -15,7 +15,7 @@ from turbulence.cli.progress import show_progress
 from turbulence.cli.text import say, say_wrote
 from turbulence.errors import InputError
 from turbulence.media.archive_writer import open_archive
-from turbulence.survey.remarks import counted
+from turbulence.preprocess.remarks import counted
 
 
 def _number(panel: str, metavar: str, text: str, default: str | bool = False) -> Any:

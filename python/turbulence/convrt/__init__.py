@@ -1,1 +1,1 @@
-"""Steady, sharp video: ConVRT as published, and the steadying that supervises it or takes its place."""
+"""ConVRT as published: a video as one content field, seen through a deformation of low rank in time."""

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from turbkern import factored_sample, node_count, warp
-from turbulence.fitting.filters import Nodes
 from turbulence.networks import perceptron
 from turbulence.optics.resampling import pixel_grid
+from turbulence.signal.filters import Nodes
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from turbulence.fitting.similarity import ssim_map
+from turbulence.signal.ssim import ssim_map
 
 
 def ssim_loss(predicted: Tensor, supervision: Tensor) -> Tensor:

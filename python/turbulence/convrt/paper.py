@@ -10,8 +10,8 @@ from torch import Tensor
 
 from turbulence.convrt.fields import FieldShape, VideoField
 from turbulence.convrt.losses import ssim_loss, temporal_loss, text_loss
+from turbulence.descent import Adam, take_steps
 from turbulence.errors import require_within
-from turbulence.fitting.descent import Adam, take_steps
 from turbulence.priors import Priors, PriorSettings
 from turbulence.progress import Advance
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from turbulence.errors import InputError
-from turbulence.evaluation.footage import Footage, Source
+from turbulence.evaluation.footage import ScoredFrames, Source
 from turbulence.media.clip import Region
 
 INPUT = "(input)"
@@ -37,10 +37,10 @@ class Case:
         """
         if not restored or {INPUT, TRUTH} & set(restored):
             raise InputError(f"Give at least one result to score, under a name other than {INPUT} and {TRUTH}.")
-        results = {method: Footage.open(source, method) for method, source in restored.items()}
+        results = {method: ScoredFrames.open(source, method) for method, source in restored.items()}
         first = next(iter(results.values()))
-        self.truth = None if truth is None else Footage.open(truth, "the truth").cut(frames, roi)
-        self.input = None if input is None else Footage.open(input, "the input").cut(frames, roi)
+        self.truth = None if truth is None else ScoredFrames.open(truth, "the truth").cut(frames, roi)
+        self.input = None if input is None else ScoredFrames.open(input, "the input").cut(frames, roi)
         if self.input and len(first) == 1:
             self.input = self.input[:1]
         self.methods = ({INPUT: self.input} if self.input else {}) | results
@@ -55,7 +55,7 @@ class Case:
         return [path for footage in (*self.methods.values(), self.reference) for path in footage.paths]
 
 
-def _check(footage: Footage, reference: Footage) -> None:
+def _check(footage: ScoredFrames, reference: ScoredFrames) -> None:
     if (len(footage), footage.size) != (len(reference), reference.size):
         raise InputError(
             f"{footage.name} is {footage}, but {reference.name} is {reference}. "

@@ -7,8 +7,8 @@ from torch import Tensor
 from turbulence.errors import InputError
 from turbulence.evaluation.alignment import central_slopes, find_alignment, gaussian, lay
 from turbulence.evaluation.footage import as_frame, grey
-from turbulence.fitting.similarity import SSIM_WINDOW, ssim_map
 from turbulence.pixels import Kind, Pictures, as_float, as_tensor
+from turbulence.signal.ssim import SSIM_WINDOW, ssim_map
 from turbulence.torch_state import plain_torch
 
 _BAND = 2**16  # pixels of SSIM at a time, which stay in the cache

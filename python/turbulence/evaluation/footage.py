@@ -13,7 +13,7 @@ from turbulence import media
 from turbulence.errors import InputError
 from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, as_tensor, is_one_picture
-from turbulence.survey.remarks import counted
+from turbulence.preprocess.remarks import counted
 
 Source = str | os.PathLike[str] | media.Clip | Pictures | Collection[Pictures]
 """A path, a clip, one picture, or frames as NumPy (T, H, W[, C]), torch (T, C, H, W) or a list."""
@@ -40,7 +40,7 @@ def as_bytes(frame: np.ndarray, black: float, white: float) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Footage:
+class ScoredFrames:
     name: str  # what a message calls it
     pictures: media.Clip | Collection[Pictures]
     indices: range

@@ -12,7 +12,7 @@ import numpy as np
 
 from turbulence.evaluation.alignment import positions, resample
 from turbulence.evaluation.footage import as_bytes, grey, levels
-from turbulence.fitting.optical_flow import inverse_search
+from turbulence.motion.optical_flow import inverse_search
 
 _FINEST_FLOW = 2**20  # pixels; a larger frame's flow is found at half its size, or less
 _REACH = 3  # pairs on each side over which the flow's shimmer is averaged out

@@ -14,7 +14,7 @@ from matplotlib.patheffects import withStroke
 from turbulence.errors import InputError
 from turbulence.evaluation.alignment import central_slopes, gaussian
 from turbulence.evaluation.case import TRUTH, Case
-from turbulence.evaluation.footage import Footage, as_bytes, grey, levels
+from turbulence.evaluation.footage import ScoredFrames, as_bytes, grey, levels
 from turbulence.evaluation.motion import corners, flow_variation, klt_tracks
 
 # Shimmer is a pixel or two from one frame to the next, so a plot of more than this would hide it.
@@ -28,7 +28,7 @@ _VARIATIONS = np.geomspace(1e-4, 10, 61)  # the histogram's edges, in pixels per
 class Trace:
     """What the plots show of one video."""
 
-    place: Footage  # the same excerpt of the guide, whose frame numbers and positions label every plot
+    place: ScoredFrames  # the same excerpt of the guide, whose frame numbers and positions label every plot
     picture: np.ndarray  # (H, W, C) bytes: the excerpt's first frame
     tracks: np.ndarray  # (T, N, 2)
     row: int
@@ -37,7 +37,7 @@ class Trace:
     variation: float  # their mean
 
 
-def trace(videos: Mapping[str, Footage], guide: Footage) -> dict[str, Trace]:
+def trace(videos: Mapping[str, ScoredFrames], guide: ScoredFrames) -> dict[str, Trace]:
     """The same excerpt of each video: the middle frames, where the guide has the most detail."""
     opening = guide.middle(_FRAMES).first()
     detail = np.abs(central_slopes(gaussian(grey(opening), 1))[0])
@@ -50,7 +50,7 @@ def trace(videos: Mapping[str, Footage], guide: Footage) -> dict[str, Trace]:
     return {name: _trace(excerpt, place, row) for name, excerpt in zip(videos, excerpts, strict=True)}
 
 
-def _trace(excerpt: Footage, place: Footage, row: int) -> Trace:
+def _trace(excerpt: ScoredFrames, place: ScoredFrames, row: int) -> Trace:
     black, white = levels(*excerpt.spread(3))
     frames = [as_bytes(frame, black, white) for frame in excerpt]
     greys = [as_bytes(grey(frame), 0, 255) for frame in frames]

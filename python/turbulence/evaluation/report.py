@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from turbulence.evaluation.footage import Footage, as_bytes, levels
+from turbulence.evaluation.footage import ScoredFrames, as_bytes, levels
 from turbulence.evaluation.plots import draw_slice, draw_tracks, draw_variation, render, trace
 from turbulence.evaluation.tilt_curves import draw_correlation
-from turbulence.fitting.tilt_statistics import TiltCorrelation
+from turbulence.motion.tilt_statistics import TiltCorrelation
 
 _PIXELS = 30e6  # of each side's frames together
 _BYTES = 16e6  # of all the slider's pictures
@@ -28,8 +28,8 @@ def report_page(
     summary: str,
     estimates: Mapping[str, str],
     correlation: TiltCorrelation,
-    before: Footage,
-    after: Footage,
+    before: ScoredFrames,
+    after: ScoredFrames,
 ) -> str:
     """`before` and `after` are of one size and, unless `after` is a still, of one length."""
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
@@ -43,7 +43,7 @@ def report_page(
     )
 
 
-def _slider(before: Footage, after: Footage) -> dict[str, Any]:
+def _slider(before: ScoredFrames, after: ScoredFrames) -> dict[str, Any]:
     most, side = (_VIDEO_FRAMES, _VIDEO_SIDE) if len(after) > 1 else (_STILL_FRAMES, _STILL_SIDE)
     scale = min(side / max(after.size), 1)
     height, width = (max(round(length * scale), 1) for length in after.size)
@@ -90,7 +90,7 @@ def _plot(draw: Callable[[Axes, Any], None], data: object, height: float) -> str
     return _data_url("png", render(figure, "png"))
 
 
-def _motion(before: Footage, after: Footage) -> dict[str, Any]:
+def _motion(before: ScoredFrames, after: ScoredFrames) -> dict[str, Any]:
     traces = trace({"before": before, "after": after}, before)
     height, width = traces["after"].place.size
     return {

@@ -12,7 +12,7 @@ from torch import Tensor
 from turbulence.evaluation.alignment import Match, central_slopes, find_alignment, gaussian, lay
 from turbulence.evaluation.case import INPUT, Case
 from turbulence.evaluation.fidelity import sharpness, ssim
-from turbulence.evaluation.footage import Footage, grey
+from turbulence.evaluation.footage import ScoredFrames, grey
 from turbulence.evaluation.motion import Motion, motions, without_shimmer
 from turbulence.pixels import as_tensor
 from turbulence.progress import Advance
@@ -62,7 +62,7 @@ def _decibels(errors: np.ndarray, detailed: np.ndarray) -> float:
     return float(-10 * np.log10((errors[detailed] if detailed.any() else errors).clip(_EXACT)).mean())
 
 
-def _mean(footage: Footage) -> np.ndarray:
+def _mean(footage: ScoredFrames) -> np.ndarray:
     return reduce(np.add, map(grey, footage)).clip(0, len(footage)) / len(footage)
 
 
@@ -70,7 +70,7 @@ class _Tally:
     """One method's running scores."""
 
     def __init__(
-        self, footage: Footage, truth: Footage | None, border: int, match: bool, lpips: Perceptual | None
+        self, footage: ScoredFrames, truth: ScoredFrames | None, border: int, match: bool, lpips: Perceptual | None
     ) -> None:
         height, width = footage.size
         self._inner = slice(border, height - border), slice(border, width - border)

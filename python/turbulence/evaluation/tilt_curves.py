@@ -7,7 +7,7 @@ import torch
 from matplotlib.axes import Axes
 from scipy.special import j0, j1
 
-from turbulence.fitting.tilt_statistics import TiltCorrelation
+from turbulence.motion.tilt_statistics import TiltCorrelation
 from turbulence.optics.correlation import path_spectrum
 
 _FOOTPRINTS = np.geomspace(2, 2000, 200)  # pixels

@@ -1,6 +1,6 @@
 """Phase to space: a network that maps Zernike coefficients to the weights of a fixed PSF basis.
 
-`scripts/train_p2s.py` derives both from `exact_psf`.
+`training/train_p2s.py` derives both from `exact_psf`.
 """
 
 import functools

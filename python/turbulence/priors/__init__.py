@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from turbulence.priors.clip import Clip, PromptPair, load_clip
+from turbulence.priors.clip import ClipPrior, PromptPair, load_clip
 from turbulence.priors.depth import Depth, load_depth
 from turbulence.priors.enhancer import Enhancer, load_enhancer
 from turbulence.priors.frozen import fastest_dtype
@@ -34,7 +34,7 @@ class Priors:
     """Loaded and frozen, so any number of fits can share them. One that is switched off is None."""
 
     lpips: Lpips | None = None
-    clip: Clip | None = None
+    clip: ClipPrior | None = None
     depth: Depth | None = None
     enhancer: Enhancer | None = None
 

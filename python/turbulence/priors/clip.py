@@ -32,7 +32,7 @@ def _as_pointwise(patches: nn.Conv2d) -> nn.Module:
     return nn.Sequential(nn.PixelUnshuffle(patches.stride[0]), pointwise)
 
 
-class Clip(Frozen):
+class ClipPrior(Frozen):
     """The image encoder, and what the text encoder made of some pairs of prompts."""
 
     def __init__(self, encoder: Any, texts: Tensor, device: torch.device, dtype: torch.dtype) -> None:
@@ -51,7 +51,7 @@ class Clip(Frozen):
 
 def load_clip(
     weights: Folder, device: torch.device, pairs: Sequence[PromptPair], dtype: torch.dtype = torch.float32
-) -> Clip:
+) -> ClipPrior:
     with loading("clip", weights) as folder:
         import open_clip
 
@@ -65,4 +65,4 @@ def load_clip(
         if isinstance(model.visual, open_clip.transformer.VisionTransformer):
             model.visual.conv1 = _as_pointwise(model.visual.conv1)
         with torch.no_grad():
-            return Clip(model.visual, model.encode_text(tokens).unflatten(0, (-1, 2)), device, dtype)
+            return ClipPrior(model.visual, model.encode_text(tokens).unflatten(0, (-1, 2)), device, dtype)

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from turbulence.fitting.filters import luma
 from turbulence.priors.frozen import Frozen
 from turbulence.priors.sources import Folder, loading, read_tensors
+from turbulence.signal.filters import luma
 
 _ARCHITECTURES = ("ESRGAN", "Compact")  # spandrel's names for the two that Real-ESRGAN comes in
 

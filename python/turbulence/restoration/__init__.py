@@ -1,4 +1,4 @@
-"""Frames -> a restoration: survey, split, restore each piece, stitch."""
+"""Frames -> a restoration: prepare the frames, estimate the blur, restore the pieces, blend."""
 
 from turbulence.restoration.still import Restoration, restore_image
 from turbulence.restoration.video import VideoRestoration, restore_video

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from turbulence.fitting.tilt_statistics import TiltCorrelation
+from turbulence.motion.tilt_statistics import TiltCorrelation
 from turbulence.settings import Settings
 
 

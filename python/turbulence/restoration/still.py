@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import torch
 
 from turbulence.errors import InputError
-from turbulence.fitting.tilt_statistics import tilt_correlation
 from turbulence.media.clip import Region
+from turbulence.motion.tilt_statistics import tilt_correlation
 from turbulence.pixels import Pictures, as_float, choose_device, require_bit_depth
+from turbulence.preprocess.footage import Footage
+from turbulence.preprocess.still import StillFrames
 from turbulence.progress import Progress, Stages
+from turbulence.restoration.aligned_crops import AlignedFrames
 from turbulence.restoration.findings import Findings
 from turbulence.restoration.still_tiles import KINDS, Outcome, TiledStill, costs
-from turbulence.restoration.views import Views
 from turbulence.settings import Settings, choose_settings
-from turbulence.survey.footage import Footage
-from turbulence.survey.still import Survey
 from turbulence.tiling.tiles import Tile, TileSettings, split, within_memory
 from turbulence.tiling.work import Folder, Work
 from turbulence.torch_state import plain_torch
@@ -46,14 +46,14 @@ def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> fl
     return (reading + sum(costs(settings, fitted, used - fitted).values()) * pixels) / 1e6
 
 
-def _read_best(survey: Survey) -> tuple[Survey, Views]:
+def _read_best(survey: StillFrames) -> tuple[StillFrames, AlignedFrames]:
     """The frames to fit, and the survey without any that prove, side by side, to be corrupt in part."""
     frames = dict(zip(survey.fitted, survey.read(survey.fitted), strict=True))
 
-    def views() -> tuple[Views, list[int]]:
-        fitted = survey.fitted * (2 if len(survey.fitted) == 1 else 1)  # a lone sound frame comes back as it is
-        best = Views([frames[position] for position in fitted], fitted, survey.conditions, survey.tone)
-        return best, [fitted[index] for index in best.avoid_crossings()]
+    def views() -> tuple[AlignedFrames, list[int]]:
+        fitted = survey.fitted * (2 if len(survey.fitted) == 1 else 1)  # a lone valid frame comes back as it is
+        best = AlignedFrames([frames[position] for position in fitted], fitted, survey.conditions, survey.tone)
+        return best, [fitted[index] for index in best.mask_occlusions()]
 
     best, spoilt = views()
     if spoilt:
@@ -62,8 +62,8 @@ def _read_best(survey: Survey) -> tuple[Survey, Views]:
     return survey, best
 
 
-def _remarks(survey: Survey, outcome: Outcome) -> list[str]:
-    said, shift = survey.remarks, survey.conditions.shift[survey.conditions.sound]
+def _remarks(survey: StillFrames, outcome: Outcome) -> list[str]:
+    said, shift = survey.remarks, survey.conditions.shift[survey.conditions.valid]
     if shift.square().mean().sqrt() > 1 + 1.5 * outcome.tilt_rms:
         said.append(f"Followed the camera, which moved up to {shift.norm(dim=1).max():.0f} pixels from its mean view.")
     if outcome.hidden >= 0.0005:
@@ -100,7 +100,7 @@ def restore_image(
             For experiments, it may be a changed copy of one of `turbulence.settings.PRESETS`.
         frames: Which frames to read.
         roi: The region to restore, as x, y, width, height.
-        keep: The share of the sound frames to use, the sharpest first. The default is half, but at least 64 frames.
+        keep: The share of the valid frames to use, the sharpest first. The default is half, but at least 64 frames.
         tile: The longest side of a tile, in pixels. Smaller tiles take less memory and more time.
         sharpen: Scales what the restoration adds to the stack; 0 gives the stack.
         d_over_r0: The turbulence's strength, if known.
@@ -130,7 +130,7 @@ def restore_image(
         next(footage.salvage([0]))  # refuses a wrong size or region before any progress is told
         if progress:
             progress("read", 0)
-        survey, best = _read_best(Survey.of(footage, settings.selection))
+        survey, best = _read_best(StillFrames.of(footage, settings.selection))
     reading = time.perf_counter() - start
 
     def attempt(tiling: TileSettings) -> Outcome:
@@ -150,7 +150,7 @@ def restore_image(
         d_over_r0=outcome.blur.optics.d_over_r0,
         sampling=outcome.blur.optics.sampling,
         tilt_rms=outcome.tilt_rms,
-        tilt_correlation=tilt_correlation(richest.air, richest.stack.nodes.spacing),
+        tilt_correlation=tilt_correlation(richest.tilt, richest.stack.nodes.spacing),
         noise=(richest.stack.noise[0] * richest.stack.count[0]).median().sqrt().item() * survey.tone.span,
         frames_used=survey.numbers(survey.fitted + survey.pooled),
         frames_fitted=survey.numbers(survey.fitted),

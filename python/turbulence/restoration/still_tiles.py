@@ -10,29 +10,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turbulence.fitting.colour import from_opponent, to_opponent
-from turbulence.fitting.deconvolution import deconvolve
-from turbulence.fitting.filters import Nodes
-from turbulence.fitting.overlays import overlays
-from turbulence.fitting.pooling import Blend, Pool
-from turbulence.fitting.stacking import StillStack, stack_still
-from turbulence.progress import Stages
-from turbulence.restoration.views import View, Views
-from turbulence.settings import Settings
-from turbulence.survey.air import (
-    air_deviations,
-    air_flow,
+from turbulence.deblur.calibration import Calibration, Sample, calibrate
+from turbulence.deblur.deconvolution import deconvolve
+from turbulence.deblur.joint_fit import fit_jointly
+from turbulence.deblur.stack_statistics import (
     detail_and_noise,
+    filled_deviations,
     for_luckier,
     shimmer,
     turbulent_share,
+    turbulent_tilt,
     well_seen,
 )
-from turbulence.survey.calibration import Calibration, Sample, calibrate
-from turbulence.survey.still import Survey
+from turbulence.fusion.pooling import Pool, PooledStack
+from turbulence.fusion.stacking import StillStack, stack_still
+from turbulence.preprocess.overlays import overlays
+from turbulence.preprocess.still import StillFrames
+from turbulence.progress import Stages
+from turbulence.restoration.aligned_crops import AlignedCrops, AlignedFrames
+from turbulence.settings import Settings
+from turbulence.signal.colour import from_opponent, to_opponent
+from turbulence.signal.filters import Nodes
 from turbulence.tiling.tiles import Tile, TileSettings, split, stitch
 from turbulence.tiling.work import Work
-from turbulence.tmfs.joint import fit_jointly
 from turbulence.tmfs.paper import fit_as_published
 
 _PATCHES, _MOST_PATCHES = TileSettings(size=320, overlap=0), 6
@@ -46,16 +46,19 @@ class Surveyed:
 
     stack: StillStack  # of the fitted frames
     sample: Sample
-    air: Tensor  # (T, 2, h, w): the flow without the camera's motion
+    tilt: Tensor  # (T, 2, h, w): the flow without the camera's motion
     spectra: Tensor  # the `detail_and_noise` of the frames that `sample` is from, and of `stack`
     shimmer: Tensor
 
     @classmethod
-    def of(cls, view: View, stack: StillStack, deviations: Tensor, best: StillStack) -> Self:
-        air, deviations = air_flow(stack.flow + view.offsets[..., None, None]), air_deviations(deviations, stack)
-        sample = Sample.of(view.steadied(), *well_seen(stack, air, deviations))
+    def of(cls, view: AlignedCrops, stack: StillStack, deviations: Tensor, best: StillStack) -> Self:
+        tilt, deviations = (
+            turbulent_tilt(stack.flow + view.offsets[..., None, None]),
+            filled_deviations(deviations, stack),
+        )
+        sample = Sample.of(view.steadied(), *well_seen(stack, tilt, deviations))
         spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best)])
-        return cls(best, sample, air, spectra, shimmer(stack, air, deviations))
+        return cls(best, sample, tilt, spectra, shimmer(stack, tilt, deviations))
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Outcome:
     @property
     def tilt_rms(self) -> float:
         """Each patch counts as far as it has detail to follow."""
-        squares = sum(each.sample.detail * float(each.air.square().mean()) for each in self.patches)
+        squares = sum(each.sample.detail * float(each.tilt.square().mean()) for each in self.patches)
         return (squares / sum(each.sample.detail for each in self.patches)) ** 0.5
 
 
@@ -94,8 +97,8 @@ def costs(settings: Settings, fitted: int, pooled: int) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class TiledStill:
-    survey: Survey
-    best: Views
+    survey: StillFrames
+    best: AlignedFrames
     tiles: list[Tile]
     settings: Settings
     stages: Stages
@@ -117,14 +120,14 @@ class TiledStill:
         others = [] if patches == self.tiles else self.tiles
         registrations = len(patches) * (2 if self.survey.typical else 1) + len(others)
 
-        def stack(view: View) -> tuple[StillStack, Tensor]:
+        def stack(view: AlignedCrops) -> tuple[StillStack, Tensor]:
             with self.stages.run("register", registrations):
                 return stack_still(view.frames, self.settings.registration, view.shifts, view.trust)
 
         def stack_best(tile: Tile) -> StillStack:
             return stack(self.best.of(tile, self.device))[0]
 
-        def sample(patch: Tile, typical: Views | None) -> Surveyed:
+        def sample(patch: Tile, typical: AlignedFrames | None) -> Surveyed:
             best = stack_best(patch) if typical else None
             view = (typical or self.best).of(patch, self.device)
             own, deviations = stack(view)
@@ -135,7 +138,7 @@ class TiledStill:
             self._views(self.survey.typical, self.survey.read(self.survey.typical)) if self.survey.typical else None
         )
         if typical:
-            typical.avoid_crossings()
+            typical.mask_occlusions()
         found = self.work.share({f"patch-{n}": partial(sample, patch, typical) for n, patch in enumerate(patches)})
         del typical
         stacks = self.work.share({f"stack-{n}": partial(stack_best, tile) for n, tile in enumerate(others)})
@@ -152,8 +155,8 @@ class TiledStill:
         share = turbulent_share(torch.stack([each.shimmer for each in found]))
         return replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0)), share
 
-    def _views(self, positions: list[int], frames: Iterator[Tensor]) -> Views:
-        return Views([next(frames) for _ in positions], positions, self.survey.conditions, self.survey.tone)
+    def _views(self, positions: list[int], frames: Iterator[Tensor]) -> AlignedFrames:
+        return AlignedFrames([next(frames) for _ in positions], positions, self.survey.conditions, self.survey.tone)
 
     def _pools(self, stacks: list[StillStack]) -> Sequence[Pool | None]:
         """The jobs are runs of frames, not tiles, so that each frame is decoded once."""
@@ -180,7 +183,7 @@ class TiledStill:
         return pools
 
     def _restore(self, tile: Tile, stack: StillStack, pool: Pool | None, blur: Calibration, share: float) -> Tensor:
-        blend = Blend(stack, pool, blur.mtf) if pool else None
+        blend = PooledStack(stack, pool, blur.mtf) if pool else None
         image = blend.image if blend else stack.image
         sharp = self._as_published(tile) if self.settings.paper else self._sharpen(tile, stack, blend, blur)
         if sharp is not None:
@@ -194,7 +197,7 @@ class TiledStill:
             frames = self.best.of(tile, self.device).steadied()
             return fit_as_published(frames, self.settings.paper, self.settings.seed, advance)
 
-    def _sharpen(self, tile: Tile, stack: StillStack, blend: Blend | None, blur: Calibration) -> Tensor | None:
+    def _sharpen(self, tile: Tile, stack: StillStack, blend: PooledStack | None, blur: Calibration) -> Tensor | None:
         def amend(blurred: Tensor, noise: Tensor, mtf: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             # The fit takes a lone frame for exact.
             blurred, noise = blurred.lerp(to_opponent(stack.image), stack.alone), noise.lerp(stack.noise, stack.alone)

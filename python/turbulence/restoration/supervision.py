@@ -9,8 +9,8 @@ from torch import Tensor
 from turbulence.errors import InputError
 from turbulence.media.clip import Region
 from turbulence.pixels import Kind, Pictures, as_float
-from turbulence.survey.footage import Footage
-from turbulence.survey.remarks import counted
+from turbulence.preprocess.footage import Footage
+from turbulence.preprocess.remarks import counted
 
 Supervision = Pictures | Iterable[Pictures] | Callable[[Pictures], Pictures]
 

@@ -1,4 +1,4 @@
-"""Frames of a moving scene -> steady, sharp frames: survey, split, restore each piece, join, stream out."""
+"""`restore_video`: frames of a moving scene -> steady, sharp frames."""
 
 import math
 import os
@@ -13,19 +13,19 @@ from torch import Tensor
 from turbulence.errors import InputError
 from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, choose_device, require_bit_depth
+from turbulence.preprocess.footage import Footage
+from turbulence.preprocess.remarks import BLANK, CORRUPT, REPEATED, counted, left_out_remarks
+from turbulence.preprocess.sensor import Sensor
 from turbulence.priors import load_priors
 from turbulence.progress import Progress, Tally
-from turbulence.restoration.costs import part_costs
 from turbulence.restoration.findings import Findings
-from turbulence.restoration.measures import summarise
-from turbulence.restoration.reel import Reel
-from turbulence.restoration.schedule import Schedule
 from turbulence.restoration.supervision import Supervision, supervising_footage
-from turbulence.restoration.window import Air
+from turbulence.restoration.windowed.costs import part_costs
+from turbulence.restoration.windowed.frames import VideoFrames
+from turbulence.restoration.windowed.measures import summarise
+from turbulence.restoration.windowed.schedule import Schedule
+from turbulence.restoration.windowed.window import ShotBlur
 from turbulence.settings import Settings, choose_fields, choose_settings, for_video
-from turbulence.survey.footage import Footage
-from turbulence.survey.remarks import BLANK, CORRUPT, REPEATED, counted, left_out_remarks
-from turbulence.survey.sensor import Sensor
 from turbulence.tiling.work import Folder
 from turbulence.torch_state import plain_torch
 
@@ -48,15 +48,15 @@ def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> fl
     return sum(part_costs(settings, count, shape[1:]).values())
 
 
-def _every_frame(reel: Reel, restored: Iterator[Tensor]) -> Iterator[Tensor]:
-    """A frame for each that came in. A ruined one that holds a picture may be a real event, and passes as it is."""
+def _every_frame(video: VideoFrames, restored: Iterator[Tensor]) -> Iterator[Tensor]:
+    """A frame for each that came in. A bad one that holds a picture may be a real event, and passes as it is."""
     owed, last = 0, None
-    for position in range(len(reel.footage)):
-        owed, reason = owed + 1, reel.ruined.get(position)
+    for position in range(len(video.footage)):
+        owed, reason = owed + 1, video.bad.get(position)
         if reason is None:
             frame = last = next(restored)
         elif reason not in _EMPTY:
-            frame = next(reel.footage.read([position]))
+            frame = next(video.footage.read([position]))
         elif last is None:
             continue
         else:
@@ -65,22 +65,22 @@ def _every_frame(reel: Reel, restored: Iterator[Tensor]) -> Iterator[Tensor]:
         owed = 0
 
 
-def _remarks(reel: Reel, left_out: dict[int, str], calm: int) -> list[str]:
+def _remarks(video: VideoFrames, left_out: dict[int, str], calm: int) -> list[str]:
     empty = {index: reason for index, reason in left_out.items() if reason in _EMPTY}
     odd = {index: reason for index, reason in left_out.items() if reason not in _EMPTY}
     remarks = [
         *left_out_remarks(empty, "Put a neighbour in the place of"),
         *left_out_remarks(odd, "Passed on, unrestored,"),
     ]
-    if len(reel.shots) > 1:
-        remarks.append(f"Restored {len(reel.shots)} shots apart.")
+    if len(video.shots) > 1:
+        remarks.append(f"Restored {len(video.shots)} shots apart.")
     if calm:
-        where = f" in {counted(calm, 'shot')}" * (len(reel.shots) > 1)
+        where = f" in {counted(calm, 'shot')}" * (len(video.shots) > 1)
         remarks.append(f"Found no turbulence to undo{where}, so those frames were passed on.")
-    if any((windows[0].shot.gains != 1).any() for windows in reel.shots):
+    if any((windows[0].shot.gains != 1).any() for windows in video.shots):
         remarks.append("Evened out a flickering exposure.")
-    if reel.sensor.hot_pixels:
-        remarks.append(f"Mended {counted(reel.sensor.hot_pixels, 'hot pixel')}.")
+    if video.sensor.hot_pixels:
+        remarks.append(f"Mended {counted(video.sensor.hot_pixels, 'hot pixel')}.")
     return remarks
 
 
@@ -170,24 +170,27 @@ def restore_video(
     tally.seconds["read"] = time.perf_counter() - start
     tally.begin("read", shares["read"], 1)
     with tally.stages({"read": 1}).run("read") as advance:
-        reel = Reel(footage, sensor, settings.windows, advance)
+        video = VideoFrames(footage, sensor, settings.windows, advance)
 
-    schedule = Schedule(reel, settings, priors, kind.dtype, work, where, tally)
+    schedule = Schedule(video, settings, priors, kind.dtype, work, where, tally)
     if not settings.supervised:
         schedule.calibrate(shares["calibrate"])
     like = kind.export(as_float(sensor.example))
     shape = (0 if write else len(footage), *like.shape)
     kept = like.new_empty(shape) if isinstance(like, Tensor) else np.empty(shape, like.dtype)
-    for position, frame in enumerate(_every_frame(reel, schedule.frames(shares["restore"]))):
+    for position, frame in enumerate(_every_frame(video, schedule.frames(shares["restore"]))):
         if write:
             write(kind.export(as_float(frame)))
         else:
             kept[position] = kind.export(as_float(frame))  # type: ignore[assignment]
     tally.finish("join")
 
-    shots = [windows[0].shot.positions for windows in reel.shots]
-    blur, measures = schedule.air.get(max(shots, key=len, default=[0])[0], Air()).blur, summarise(schedule.measures)
-    left_out = {indices[position]: reason for position, reason in reel.ruined.items()}
+    shots = [windows[0].shot.positions for windows in video.shots]
+    blur, measures = (
+        schedule.estimate.get(max(shots, key=len, default=[0])[0], ShotBlur()).blur,
+        summarise(schedule.measures),
+    )
+    left_out = {indices[position]: reason for position, reason in video.bad.items()}
     return VideoRestoration(
         frames=kept,
         d_over_r0=blur.optics.d_over_r0 if blur else None,
@@ -199,7 +202,7 @@ def restore_video(
         frames_used=[index for index in indices if index not in left_out],
         frames_read=len(indices),
         left_out=left_out,
-        remarks=_remarks(reel, left_out, sum(air.share == 0 for air in schedule.air.values())),
+        remarks=_remarks(video, left_out, sum(estimate.share == 0 for estimate in schedule.estimate.values())),
         seconds=tally.seconds,
         settings=settings,
         device=str(where),

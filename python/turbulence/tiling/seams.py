@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from turbulence.fitting.filters import Nodes, luma, smooth, squared_slope
 from turbulence.optics.resampling import displace
+from turbulence.signal.filters import Nodes, luma, smooth, squared_slope
 from turbulence.tiling.tiles import Tile
 
 _SLACK = 0.02  # an overlap with less than this share of the usual detail has nothing that could ghost

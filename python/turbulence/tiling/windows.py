@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from turbkern import warp
-from turbulence.fitting.filters import Nodes, luma, smooth
-from turbulence.fitting.optical_flow import inverse_search
-from turbulence.fitting.registration import RegistrationSettings, register
+from turbulence.motion.optical_flow import inverse_search
+from turbulence.motion.registration import RegistrationSettings, register
 from turbulence.optics.resampling import displace
+from turbulence.signal.filters import Nodes, luma, smooth
 from turbulence.tiling.tiles import TileSettings, spans, split, stitch
 
 # Registered in blocks, which bounds the memory.

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from turbulence.fitting.filters import Nodes
+from turbulence.signal.filters import Nodes
 
 
 class FreeTilts(nn.Module):

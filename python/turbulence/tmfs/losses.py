@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from turbulence.fitting.filters import luma, slopes
+from turbulence.signal.filters import luma, slopes
 
 
 def reconstruction_loss(predicted: Tensor, frames: Tensor, worst_weight: float) -> Tensor:

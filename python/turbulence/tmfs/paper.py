@@ -8,14 +8,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from turbulence.fitting.descent import Adam, take_steps
-from turbulence.fitting.filters import Nodes
+from turbulence.descent import Adam, take_steps
 from turbulence.optics.model import Blur, psf_support, tilt_then_blur
 from turbulence.optics.p2s import trained_p2s
 from turbulence.optics.parameters import Optics
 from turbulence.optics.resampling import displace
 from turbulence.optics.zernike import BLUR_MODES, noll_factor
 from turbulence.progress import Advance
+from turbulence.signal.filters import Nodes
 from turbulence.tmfs.free_fields import FreeBlurs, FreeTilts
 from turbulence.tmfs.image_network import ImageNetwork
 from turbulence.tmfs.losses import canny_edges, gradient_loss, lucky_loss, reconstruction_loss, steepness

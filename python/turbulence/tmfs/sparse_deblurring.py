@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.fft import irfft2, rfft2
 
-from turbulence.fitting.filters import luma
+from turbulence.signal.filters import luma
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The blur's estimate, and deconvolution."""

@@ -1,1 +1,0 @@
-"""What the methods share: registration, deconvolution and the parts of a fit."""

@@ -1,0 +1,80 @@
+"""What stays put in every frame, whatever the scene does: letterbox bars and hot pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from turbulence.errors import InputError
+from turbulence.pixels import as_float
+from turbulence.preprocess.footage import SMALLEST_SIDE, Footage
+from turbulence.preprocess.hot_pixels import Mender, find_hot_pixels
+
+_SAMPLE = 9  # frames
+
+
+def _intact(footage: Footage, positions: Sequence[int]) -> list[Tensor]:
+    return list(islice((frame for frame in footage.salvage(positions) if frame is not None), _SAMPLE))
+
+
+def _typical(frames: list[Tensor]) -> list[Tensor]:
+    """Without those that are unlike the others at a few thousand pixels."""
+    pixels = torch.stack([as_float(frame.flatten()[:: frame.numel() // 4000 | 1]) for frame in frames])
+    distance = (pixels - pixels.median(0).values).abs().mean(1)
+    return [frame for frame, near in zip(frames, distance <= 3 * distance.quantile(0.5), strict=True) if near] or frames
+
+
+def _bar_width(low: Tensor, high: Tensor, span: float) -> int:
+    """How many of the first rows are one unchanging colour that ends abruptly, as a dark sky does not.
+
+    `low` and `high` are each pixel's extremes over the frames, (C, H, W).
+    """
+    plain = (high.amax(2).cummax(1).values - low.amin(2).cummin(1).values).amax(0) <= 0.01 * span
+    width = int(plain.sum())
+    if not 0 < width <= (len(plain) - SMALLEST_SIDE) / 2:
+        return 0
+    return width if (low[:, width + 1] - low[:, 0]).abs().mean() > 0.05 * span else 0
+
+
+def _picture_area(low: Tensor, high: Tensor) -> tuple[slice, slice]:
+    span = float(high.max() - low.min())
+    rows, columns = (
+        slice(_bar_width(a, b, span), a.shape[1] - _bar_width(a.flip(1), b.flip(1), span))
+        for a, b in ((low, high), (low.mT, high.mT))
+    )
+    return rows, columns
+
+
+@dataclass(frozen=True)
+class Sensor:
+    example: Tensor
+    """A typical whole frame, as it came in."""
+    area: tuple[slice, slice]
+    """The rows and columns inside any bars."""
+    hot_pixels: int
+    mend: Mender
+
+    @classmethod
+    def of(cls, footage: Footage) -> Self:
+        """From a few frames spread over the footage, which has at least one."""
+        positions = torch.linspace(0, len(footage) - 1, _SAMPLE).round().long().unique().tolist()
+        frames = _intact(footage, positions) or _intact(footage, range(len(footage)))
+        if not frames:
+            raise InputError("every frame is corrupt: it can't be decoded, or it holds NaN or infinite values")
+        frames = _typical(frames)
+        low, high, total = (as_float(frames[0]).clone() for _ in range(3))
+        for frame in map(as_float, frames[1:]):
+            low.clamp_(max=frame)
+            high.clamp_(min=frame)
+            total += frame
+        rows, columns = _picture_area(low, high)
+        mean = total[:, rows, columns] / len(frames)
+        places = find_hot_pixels(mean, (high - low)[:, rows, columns])
+        return cls(frames[0], (rows, columns), len(places[:, 1:].unique(dim=0)), Mender(places, mean.shape))
+
+    def clean(self, frame: Tensor) -> Tensor:
+        """A (C, H, W) frame's picture area with its hot pixels mended, in the same type of number."""
+        return self.mend(frame[:, self.area[0], self.area[1]])

@@ -1,0 +1,66 @@
+"""A still's frames, preprocessed: which are used, and how each is mended, moved and exposed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from torch import Tensor
+
+from turbulence.preprocess.conditions import Conditions
+from turbulence.preprocess.footage import Footage
+from turbulence.preprocess.frame_selection import SelectionSettings, select_frames, typical_frames
+from turbulence.preprocess.frame_statistics import FrameStatistics
+from turbulence.preprocess.remarks import OCCLUDED, SOFT, UNLIKE, counted, left_out_remarks
+from turbulence.preprocess.sensor import Sensor
+from turbulence.preprocess.tone import Tone
+
+
+@dataclass(frozen=True)
+class StillFrames:
+    footage: Footage
+    sensor: Sensor
+    conditions: Conditions
+    tone: Tone
+    digest: str
+    fitted: list[int]
+    pooled: list[int]
+    typical: list[int]
+
+    @classmethod
+    def of(cls, footage: Footage, settings: SelectionSettings) -> Self:
+        sensor = Sensor.of(footage)
+        statistics = FrameStatistics.of(footage, sensor)
+        conditions = Conditions.of(statistics)
+        merit = statistics.sharpness.clone()
+        merit[conditions.occluded] -= merit.max()  # what crosses the scene may be sharper than it
+        fitted, pooled = select_frames(conditions.valid, merit, settings)
+        typical, tone = typical_frames(conditions.valid, fitted, settings), statistics.tone(conditions.valid)
+        return cls(footage, sensor, conditions, tone, statistics.digest, fitted, pooled, typical)
+
+    def without(self, bad: list[int]) -> Self:
+        conditions = self.conditions.without(dict.fromkeys(bad, UNLIKE))
+        fitted, typical = ([at for at in positions if at not in bad] for positions in (self.fitted, self.typical))
+        return replace(self, conditions=conditions, fitted=fitted, typical=typical)
+
+    def read(self, positions: list[int]) -> Iterator[Tensor]:
+        return map(self.sensor.clean, self.footage.read(positions))
+
+    def numbers(self, positions: list[int]) -> list[int]:
+        """In the source."""
+        return [self.footage.indices[position] for position in sorted(positions)]
+
+    @property
+    def left_out(self) -> dict[int, str]:
+        """The reason for each frame, by its number in the source."""
+        used = {*self.fitted, *self.pooled}
+        bad = dict.fromkeys(self.conditions.occluded, OCCLUDED) | self.conditions.bad
+        return {index: bad.get(at, SOFT) for at, index in enumerate(self.footage.indices) if at not in used}
+
+    @property
+    def remarks(self) -> list[str]:
+        said, gain = left_out_remarks(self.left_out), self.conditions.gain[self.conditions.valid]
+        if self.sensor.hot_pixels:
+            said.append(f"Mended {counted(self.sensor.hot_pixels, 'hot or dead pixel')}.")
+        if self.conditions.flickers:
+            said.append(f"Evened out the exposure, whose gain ran from {gain.min():.2f} to {gain.max():.2f}.")
+        return said

@@ -1,0 +1,89 @@
+"""Frames of a still scene as a method wants them: one tile of each, following the camera, at one exposure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from turbkern import warp
+from turbulence.fusion.occlusion import occlusion_mask
+from turbulence.fusion.outliers import GUIDING, distrust
+from turbulence.motion.registration import SHAKEN
+from turbulence.optics.resampling import clearance
+from turbulence.pixels import as_float, white
+from turbulence.preprocess.conditions import Conditions
+from turbulence.preprocess.tone import Tone
+from turbulence.signal.cells import CELL, from_cells, to_cells
+from turbulence.signal.filters import luma, squared_slope
+from turbulence.tiling.tiles import Tile
+
+_SPOILT = 0.05  # a frame with this share of outliers is better left out, if few frames have any
+
+
+@dataclass(frozen=True)
+class AlignedCrops:
+    frames: Tensor  # (T, C, H, W) in [0, 1]
+    offsets: Tensor  # (T, 2): the camera's motion that cutting them has taken out, in whole pixels
+    shifts: Tensor  # (T, 2): what is left of it. That is under a pixel, unless the tile is at the picture's edge
+    trust: Tensor | None  # (T, 1, h, w), at cells
+
+    def steadied(self) -> Tensor:
+        """The frames, moved by whole pixels if the camera shook, for what takes no flow. Margins are mirrored."""
+        if self.shifts.square().mean().sqrt() < SHAKEN:
+            return self.frames
+        flow = self.shifts.round()[..., None, None].expand(-1, -1, *self.frames.shape[-2:])
+        return warp(self.frames, flow, mode="nearest")
+
+
+class AlignedFrames:
+    def __init__(self, frames: Sequence[Tensor], positions: list[int], conditions: Conditions, tone: Tone) -> None:
+        """`frames` are the (C, H, W) ones at those positions, in any type of number."""
+        self._frames, self._shifts, self.size = frames, conditions.shift[positions], frames[0].shape[1:]
+        gain, offset = conditions.gain[positions, :, None, None], conditions.offset[positions, :, None, None]
+        self._black = (offset + gain * tone.low) * white(frames[0].dtype)
+        self._range = gain * tone.span * white(frames[0].dtype)
+        self._trust: Tensor | None = None
+        self._detail = torch.empty(0)  # the scene's slope, at cells
+        if conditions.flickers:  # highlights that a bright frame lost are taken from the darker ones
+            bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.valid].mean(1).quantile(0.25)
+            clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= tone.high).float()) for frame in frames]
+            lost = (self._aligned(torch.stack(clipped))[0] > 0.1) & bright.view(-1, 1, 1, 1)
+            trust = distrust(None, lost)
+            self._trust = None if trust is None else trust.clamp(min=GUIDING)
+
+    def _aligned(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        flow = (self._shifts / CELL)[..., None, None].expand(-1, -1, *cells.shape[2:])
+        return warp(cells, flow, mode="bilinear"), clearance(flow) >= -0.25
+
+    def mask_occlusions(self) -> list[int]:
+        """Distrust whatever crosses the scene. If only a few frames show any such thing, which they are."""
+        cells = torch.stack([to_cells(frame.float()) for frame in self._frames])
+        aligned, seen = self._aligned((cells - self._black) / self._range)
+        self._detail = squared_slope(luma(aligned).mean(0), 0.5).sqrt()
+        trust = occlusion_mask(aligned, seen if self._trust is None else seen & (self._trust > 0.5))
+        if trust is None:
+            return []
+        self._trust = trust if self._trust is None else trust * self._trust
+        hidden = 1 - trust.mean((1, 2, 3))
+        few = (hidden > hidden.max() / 10).sum() <= len(hidden) / 5
+        return (hidden > _SPOILT).nonzero()[:, 0].tolist() if few else []
+
+    def richest(self, patches: list[Tile], count: int) -> list[Tile]:
+        """Those with the most detail that nothing hides, in their order. It follows `mask_occlusions`."""
+        detail = self._detail if self._trust is None else self._detail * self._trust.amin((0, 1))
+        detail = from_cells(detail, self.size)
+        ranks = torch.stack([patch.of(detail).mean() for patch in patches]).argsort(descending=True, stable=True)
+        return [patches[index] for index in sorted(ranks[:count].tolist())]
+
+    def of(self, tile: Tile, device: torch.device) -> AlignedCrops:
+        size, corner = tile.size, torch.tensor([tile.columns.start, tile.rows.start])
+        furthest = torch.tensor([self.size[1] - size[1], self.size[0] - size[0]])
+        corners = (corner + self._shifts.round().long()).clamp(torch.zeros_like(corner), furthest)
+        places = zip(self._frames, corners.tolist(), strict=True)
+        frames = torch.stack([frame[:, y : y + size[0], x : x + size[1]] for frame, (x, y) in places]).to(device)
+        frames = frames.float().sub_(self._black.to(device)).div_(self._range.to(device))
+        trust = None if self._trust is None else from_cells(self._trust, size, CELL, corner.tolist()[::-1])
+        trust = trust.to(device) if trust is not None and trust.min() < 1 else None
+        offsets = (corners - corner).float()
+        return AlignedCrops(frames, offsets.to(device), (self._shifts - offsets).to(device), trust)

@@ -1,0 +1,1 @@
+"""Video, restored window by window."""
