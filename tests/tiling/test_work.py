@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from turbulence import InputError
+from turbulence.tiling import work
 from turbulence.tiling.work import Work
 
 CPU = torch.device("cpu")
@@ -56,3 +57,43 @@ def test_a_folder_that_cannot_be_made_is_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="can't be made"):
         Work(tmp_path / "file", [], CPU)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:2000] + bytes(4) + data[2004:], lambda data: data[:-50], lambda data: b""],
+    ids=["changed", "cut", "emptied"],
+)
+def test_a_damaged_piece_is_never_loaded_and_is_computed_again(tmp_path, damage):
+    first = Work(tmp_path, [], CPU)
+    first.share({"a": lambda: torch.ones(1000), "b": lambda: 1})
+    (path,) = tmp_path.glob("*/a.pt")
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match="damaged"):
+        first.load("a")
+    again, kept = Work(tmp_path, [], CPU).share({"a": lambda: torch.full((1000,), 2), "b": lambda: 2})
+    assert (again.unique().tolist(), kept) == ([2], 1)
+
+
+def test_a_damaged_piece_is_computed_again_with_what_it_was_made_from(tmp_path):
+    def total(pieces):
+        whole = pieces.get("whole", lambda: pieces.get("part", lambda: 3) + 4)
+        pieces.discard("part")
+        return whole
+
+    total(Work(tmp_path, [], CPU))
+    next(tmp_path.glob("*/whole.pt")).write_bytes(bytes(100))
+    assert total(Work(tmp_path, [], CPU)) == 7
+
+
+def test_work_of_other_weights_is_not_reused(tmp_path, monkeypatch):
+    assert any(work._PACKAGE.rglob("p2s.npz"))
+    weights = tmp_path / "package/any/where/network.npz"
+    weights.parent.mkdir(parents=True)
+    monkeypatch.setattr(work, "_PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(work, "_shipped_data", work._shipped_data.__wrapped__)
+    found = []
+    for index, content in enumerate([b"old", b"new", b"old"]):
+        weights.write_bytes(content)
+        found.append(Work(tmp_path / "work", [], CPU).get("a", partial(int, index)))
+    assert found == [0, 1, 0]

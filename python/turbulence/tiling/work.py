@@ -3,7 +3,7 @@
     work = Work(folder, [frames, settings], device, kinds=[Stack, Nodes])
     stacks = work.share({f"stack-{index}": partial(stack, tile) for index, tile in enumerate(tiles)})
 
-A process claims a piece by a file lock, which the system frees when the process dies. So no piece belongs to a rank,
+A process claims a piece by a lock, which lapses when the process dies. So no piece belongs to a rank,
 and any number of processes, on machines that share the folder, each end up with every result.
 """
 
@@ -11,20 +11,26 @@ import hashlib
 import io
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from torch import Tensor
 
 from turbulence.errors import InputError
 from turbulence.media import write_whole
+from turbulence.tiling.locks import lock_at
 from turbulence.version import __version__
 
 Result = TypeVar("Result")
 Folder = str | os.PathLike[str]
+
+_PACKAGE = Path(__file__).parents[1]
+_DISCARDED = b"discarded"
+_SEAL = 32  # bytes at the end of a piece
 
 
 def fingerprint(*things: object) -> str:
@@ -39,6 +45,25 @@ def fingerprint(*things: object) -> str:
     return digest.hexdigest()[:32]
 
 
+@cache
+def _shipped_data() -> str:
+    """A digest of all in the package that is not code, and so of its weights."""
+    files = sorted(path for path in _PACKAGE.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return fingerprint(*(hashlib.sha256(path.read_bytes()).digest() for path in files if path.suffix != ".py"))
+
+
+def _seal(path: Path, content: memoryview) -> bytes:
+    """torch checks no checksum when it loads."""
+    digest = hashlib.sha256(path.name.encode())
+    digest.update(content)
+    return digest.digest()
+
+
+def _is_intact(path: Path) -> bool:
+    data = memoryview(path.read_bytes())
+    return data == _DISCARDED or data[-_SEAL:] == _seal(path, data[:-_SEAL])
+
+
 class Work:
     def __init__(
         self, folder: Folder | None, identity: Iterable[object], device: torch.device, kinds: Sequence[type] = ()
@@ -50,12 +75,14 @@ class Work:
         """
         self._device, self._kinds = device, list(kinds)
         self._held: dict[str, Any] = {}
-        self._folder = None if folder is None else Path(folder) / fingerprint(__version__, device.type, *identity)
-        if self._folder:
+        self._folder = None
+        if folder is not None:
+            self._folder = Path(folder) / fingerprint(__version__, _shipped_data(), device.type, *identity)
             try:
                 self._folder.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise InputError(f"the work folder {folder} can't be made: {error.strerror}") from error
+            _drop_damaged(self._folder)
 
     def share(self, jobs: Mapping[str, Callable[[], Result]]) -> list[Result]:
         """Every job's result, in order. The names are those of files, and are unique within the work."""
@@ -82,6 +109,7 @@ class Work:
             return
         buffer = io.BytesIO()
         torch.save(result, buffer)
+        buffer.write(_seal(self._path(name), buffer.getbuffer()))
         write_whole(self._path(name), buffer.getvalue())
 
     def load(self, name: str) -> Any:
@@ -91,6 +119,8 @@ class Work:
             # What was on the host stays there; what was on a GPU goes to this process's.
             places = {f"cuda:{index}": str(self._device) for index in range(256)}
             try:
+                if not _is_intact(self._path(name)):
+                    raise InputError(f"{self._path(name)} was damaged during the run. Start it again.")
                 return torch.load(self._path(name), places, weights_only=True)
             except torch.OutOfMemoryError:
                 raise
@@ -101,7 +131,7 @@ class Work:
         """Free the space of a piece that no process will load again. It still counts as done."""
         self._held.pop(name, None)
         if self._folder:
-            self._path(name).write_bytes(b"")
+            write_whole(self._path(name), _DISCARDED)
 
     def _path(self, name: str) -> Path:
         assert self._folder
@@ -112,7 +142,7 @@ class Work:
         if self._path(name).exists():
             return None
         try:
-            claim = FileLock(self._path(name).with_suffix(".lock")).acquire(patience)
+            claim = lock_at(self._path(name).with_suffix(".lock")).acquire(patience)
         except Timeout:
             return None
         with claim:
@@ -120,3 +150,14 @@ class Work:
                 return None
             self.save(name, result := compute())
             return (result,)
+
+
+def _drop_damaged(folder: Path) -> None:
+    """So that they are computed again. If what they were made from may be discarded, all the work is."""
+    with lock_at(folder / "checking.lock"):
+        pieces = list(folder.glob("*.pt"))
+        damaged = [path for path in pieces if not _is_intact(path)]
+        if damaged and any(path.stat().st_size == len(_DISCARDED) for path in pieces):
+            damaged = [path for path in pieces if path not in damaged] + damaged  # last, in case of a kill
+        for path in damaged:
+            path.unlink()
