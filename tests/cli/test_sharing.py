@@ -3,13 +3,16 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tifffile
 
 import turbulence
+from turbulence.cli.sharing import Desk
 from turbulence.media import open_clip, outputs
+from turbulence.tiling import locks
 
 STACK = "--preset fast --sharpen 0 --device cpu --tile 128"
 
@@ -91,6 +94,47 @@ def test_a_late_rank_leaves_a_finished_output_alone(run, monkeypatch, output):
         monkeypatch.setenv("RANK", str(rank))
         outcome = run(f"restore a.tif -o {output} --frames 0:4 {STACK}")
         assert (outcome.status, "Wrote" in outcome.out) == (0, rank == 0)
+    assert {path.suffix for path in litter()} <= {".made"}
+
+
+@pytest.mark.parametrize(
+    "later",
+    [{}, {"WORLD_SIZE": "2", "RANK": "0"}, {"WORLD_SIZE": "2", "RANK": "1", "TORCHELASTIC_RUN_ID": "next"}],
+    ids=["one process", "the same rank", "another launch"],
+)
+def test_a_mark_that_a_launch_left_stops_no_later_one(run, monkeypatch, later):
+    for environment in ({"WORLD_SIZE": "2", "RANK": "0"}, later):
+        with monkeypatch.context() as patch:
+            for name, value in environment.items():
+                patch.setenv(name, value)
+            assert "Wrote out.png" in run(f"restore a.tif -o out.png --overwrite --frames 0:4 {STACK}").out
+
+
+def test_a_mark_does_not_vouch_for_an_output_that_has_changed(run, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        Path("out.png").write_bytes(b"stale")
+        assert run(f"restore a.tif -o out.png --overwrite --frames 0:4 {STACK}").status == 0
+        assert open_clip("out.png").first().shape == (24, 256)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_run_resumes_on_another_machine_without_flock(run, monkeypatch, code):
+    def no_flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", no_flock)
+    monkeypatch.setattr(locks, "LEASE", 0.2)
+    folder = Desk(SimpleNamespace(output="out.png", options={"overwrite": False, "work": None}), False).folder
+    with monkeypatch.context() as patch:
+        patch.setattr("socket.gethostname", lambda: "another-machine")
+        with locks.lock_at(folder / "lock"):
+            claim = (folder / "lock").read_bytes()
+    assert b"another-machine" in claim
+    (folder / "lock").write_bytes(claim)  # as a killed process leaves it
+    outcome = run(f"restore a.tif -o out.png --frames 0:4 {STACK}")
+    assert (outcome.status, "Wrote out.png" in outcome.out) == (0, True)
     assert not litter()
 
 

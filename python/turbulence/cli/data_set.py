@@ -8,9 +8,9 @@ from typing import Any
 from turbulence import media
 from turbulence.cli.failures import explain
 from turbulence.cli.job import Job
-from turbulence.cli.sharing import share_out
+from turbulence.cli.sharing import Outcome, share_out
 from turbulence.cli.text import complain, say
-from turbulence.errors import InputError
+from turbulence.errors import InputError, listed
 from turbulence.preprocess.remarks import counted
 
 STEM = "{stem}"
@@ -39,20 +39,34 @@ def restore_data_set(options: Mapping[str, Any]) -> int:
         except OSError as error:
             raise InputError(f"{output} can't be written: {error.strerror}.") from error
 
-    found = 0 if options["overwrite"] else sum(media.is_written(job.output) for job in jobs)
-    skipped = f", skipping {found} whose output exists" * (found > 0)
     total = counted(len(jobs), "clip")
-    say(f"Restoring {total} to {'video' if media.wants_video(jobs[0].output) else 'stills'}{skipped}.")
-    statuses = []
-
-    def failed(job: Job, error: Exception) -> None:
-        message, status = explain(error, "restore")
-        complain(f"{job.sources[0]} failed: {message}")
-        statuses.append(status)
-
-    share_out(jobs, skip_finished=True, failed=failed)
-    say(f"{len(jobs) - len(statuses)} of {total} done{f'; {len(statuses)} failed' * bool(statuses)}.")
+    say(f"Restoring {total} to {'video' if media.wants_video(jobs[0].output) else 'stills'}.")
+    taken = {path for clip in clips for path in clip.paths}
+    for path in dict.fromkeys(map(Path, options["inputs"])):
+        if path not in taken:
+            say(f"Skipped {path}: it is not footage.")
+    statuses, skipped = [], 0
+    for job, outcome in share_out(jobs, in_data_set=True):
+        name = listed(job.options["inputs"])
+        if isinstance(outcome, Exception):
+            message, status = explain(outcome, "restore")
+            complain(f"{name} failed: {message}")
+            statuses.append(status)
+        else:
+            say(_ending(name, job, outcome))
+            skipped += outcome is not Outcome.DONE
+    others = "".join(f"; {count} {word}" for count, word in ((skipped, "skipped"), (len(statuses), "failed")) if count)
+    say(f"{len(jobs) - skipped - len(statuses)} of {total} done{others}.")
     return statuses[0] if statuses else 0
+
+
+def _ending(name: str, job: Job, outcome: Outcome) -> str:
+    if outcome is Outcome.DONE:
+        return f"Done with {name}."
+    if outcome is Outcome.SKIPPED:
+        return f"Skipped {name}: {job.output} was made from it, with these options."
+    missing = "".join(f" {output} is not written." for output in job.outputs if not media.is_written(output))
+    return f"Skipped {name}, unchecked: {job.output} exists, with no record of what made it.{missing}"
 
 
 def _check_apart(jobs: list[Job]) -> None:

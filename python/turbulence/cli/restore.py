@@ -106,5 +106,7 @@ def restore(
     take_own_gpu()
     if STEM in output:
         return restore_data_set(options)
-    share_out([Job(options)], skip_finished=False)
+    ((_, outcome),) = share_out([Job(options)], in_data_set=False)
+    if isinstance(outcome, Exception):
+        raise outcome
     return 0
