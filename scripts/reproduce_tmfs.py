@@ -26,7 +26,7 @@ def restore(row: str, published: PaperSettings, seed: int, device: str | None, f
         return restore_image(frames, sharpen=0, device=device).image
     if row in ("fast", "default"):
         return restore_image(frames, preset=row, device=device).image
-    settings = replace(PRESETS["paper"], paper=replace(published, **ABLATIONS.get(row, {})))
+    settings = replace(PRESETS["paper"], tmfs=replace(published, **ABLATIONS.get(row, {})))
     return restore_image(frames, preset=settings, seed=seed + (row == RESEEDED), device=device).image
 
 

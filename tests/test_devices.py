@@ -12,7 +12,7 @@ from turbulence.tmfs.paper import PaperSettings
 
 from .second_device import DEVICE, MixUp, SecondDevice
 
-PAPER = replace(PRESETS["paper"], paper=PaperSettings(steps=2, warm_up_steps=2, width=16, waves=32))
+PAPER = replace(PRESETS["paper"], tmfs=PaperSettings(steps=2, warm_up_steps=2, width=16, waves=32))
 POOLED = replace(PRESETS["default"], selection=SelectionSettings(fitted=3, typical=3))
 JOBS = {
     "still": lambda frames: turbulence.restore_image(frames, device=DEVICE).image,

@@ -56,15 +56,15 @@ class Tally:
         self._done, self._end, self._rate = self._end, min(self._end + share, 1), share / (cost or 1)
         self._tell(name)
 
-    def stages(self, costs: Mapping[str, float]) -> Stages:
-        """For one piece of the current part."""
+    def stages(self, costs: Mapping[str, float], pieces: int = 1) -> Stages:
+        """For some of the current part's pieces, which together have these costs."""
         start, span = self._done, sum(costs.values()) * self._rate
 
         def progress(name: str, share: float) -> None:
             self._done = max(self._done, min(start + share * span, self._end))
             self._tell(name)
 
-        stages = Stages(costs, 1, progress, self._device)
+        stages = Stages(costs, pieces, progress, self._device)
         stages.seconds = self.seconds
         return stages
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from turbulence.convrt.paper import FieldSettings
 from turbulence.deblur.joint_fit import JointSettings
@@ -14,7 +15,7 @@ from turbulence.motion.registration import RegistrationSettings
 from turbulence.optics.parameters import MAX_D_OVER_R0
 from turbulence.preprocess.frame_selection import SelectionSettings
 from turbulence.priors import PriorSettings
-from turbulence.tiling.tiles import TileSettings
+from turbulence.tiling.tiles import PatchSettings, TileSettings
 from turbulence.tiling.windows import WindowSettings
 from turbulence.tmfs.paper import PaperSettings
 
@@ -24,11 +25,13 @@ MAX_SHARPEN = 4.0
 @dataclass(frozen=True)
 class Settings:
     preset: str
+    """A name for messages and records. Nothing depends on it."""
     sharpen: float = 1.0
     d_over_r0: float | None = None
     sampling: float | None = None
     seed: int = 0
     selection: SelectionSettings = field(default_factory=SelectionSettings)
+    patches: PatchSettings = field(default_factory=PatchSettings)
     tiles: TileSettings = field(default_factory=TileSettings)
     windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
@@ -38,18 +41,32 @@ class Settings:
     quick: bool = False
     """Whether a video's frames get one round of deconvolution, and not four."""
     supervised: bool = False
-    """Whether the frames are another restorer's."""
+    """Whether the frames are another restorer's. It follows from the call."""
+    steady_supervision: bool = True
+    """Whether such frames are steadied. ConVRT as published takes them as they are."""
     # A fit with no settings is not run.
     joint: JointSettings | None = None
-    paper: PaperSettings | None = None
-    fields: FieldSettings | None = None
+    """The joint fit, after a still's deconvolution."""
+    tmfs: PaperSettings | None = None
+    """TMFS's fit, in place of a still's deconvolution."""
+    convrt: FieldSettings | None = None
+    """ConVRT's fit, after a video's deconvolution."""
+    convrt_follows_flow: bool = True
+    """Whether that fit is given the optical flow. Without it, as published, fast real motion smears."""
 
 
 PRESETS = {
     "fast": Settings("fast", deconvolve=True, quick=True),
     "default": Settings("default", deconvolve=True, joint=JointSettings()),
     "paper": Settings(
-        "paper", selection=SelectionSettings(pool=False), tiles=TileSettings(size=320), paper=PaperSettings()
+        "paper",
+        selection=SelectionSettings(pool=False),
+        tiles=TileSettings(size=320),
+        deconvolve=True,  # makes ConVRT's supervision, where none is given
+        steady_supervision=False,
+        tmfs=PaperSettings(),
+        convrt=FieldSettings(),
+        convrt_follows_flow=False,
     ),
 }
 
@@ -70,47 +87,51 @@ def choose_settings(
     require_within("seed", seed, 0, 2**63)
     require_within("D/r0", d_over_r0 or 0, 0, MAX_D_OVER_R0)
     given = {name: value for name, value in (("d_over_r0", d_over_r0), ("sampling", sampling)) if value is not None}
-    start = replace((base.paper or PaperSettings()).optics, **given)  # `Optics` checks the ranges
+    start = replace((base.tmfs or PaperSettings()).optics, **given)  # `Optics` checks the ranges
 
     settings = replace(base, sharpen=sharpen, d_over_r0=d_over_r0, sampling=sampling, seed=seed)
     if tile is not None:
         require_within("tile", tile, 2 * settings.tiles.overlap, MAX_SIDE)
         settings = replace(settings, tiles=replace(settings.tiles, size=int(tile)))
     if sharpen == 0:
-        return replace(settings, deconvolve=False, joint=None, paper=None)
-    return replace(settings, paper=replace(settings.paper, optics=start)) if settings.paper else settings
+        return replace(settings, deconvolve=False, joint=None, tmfs=None)
+    return replace(settings, tmfs=replace(settings.tmfs, optics=start)) if settings.tmfs else settings
 
 
-def choose_fields(
-    preset: str,
+def choose_convrt(
+    base: FieldSettings | None,
     steps: int | None,
     switches: Mapping[str, bool | None],
     weights: str | os.PathLike[str] | None,
     positive: str | None,
     negative: str | None,
 ) -> FieldSettings | None:
-    """ConVRT's fit, if it is asked for. A prior whose switch is None is on in "paper" alone."""
-    on = {name: preset == "paper" if switch is None else bool(switch) for name, switch in switches.items()}
+    """ConVRT's fit, if the preset has one as its `base` or the options ask for it. An option that is None is unset."""
+    fit = base or FieldSettings(priors=PriorSettings(lpips=False, clip=False, depth=False, enhancer=False))
+    given: dict[str, Any] = {name: bool(switch) for name, switch in switches.items() if switch is not None}
     prompts = {name: text for name, text in (("positive", positive), ("negative", negative)) if text is not None}
-    if prompts and not on["clip"]:
+    if prompts and not given.get("clip", fit.priors.clip):
         raise InputError(f"the {' and '.join(prompts)} prompt would go unused: the clip prior is off")
-    if not (preset == "paper" or steps is not None or any(on.values())):
+    if base is None and steps is None and not any(given.values()):
         if weights is not None:
             raise InputError("weights would go unused: no prior is on")
         return None
-    folder = None if weights is None else os.fspath(weights)
-    priors = PriorSettings(on["lpips"], on["clip"], on["depth"], on["enhancer"], folder, **prompts)
-    return FieldSettings(FieldSettings.steps if steps is None else steps, priors=priors)
+    given |= prompts | ({} if weights is None else {"weights": os.fspath(weights)})
+    return replace(fit, steps=fit.steps if steps is None else steps, priors=replace(fit.priors, **given))
 
 
-def for_video(settings: Settings, fields: FieldSettings | None, supervised: bool) -> Settings:
-    """A preset's settings for video, where "paper" is ConVRT, supervised by the default's result."""
-    if settings.preset == "paper":
-        options = settings.sharpen, settings.d_over_r0, settings.sampling, settings.seed
-        settings = replace(choose_settings("default", *options), preset="paper", tiles=settings.tiles)
+def for_still(settings: Settings, keep: float | None) -> Settings:
+    """The settings as they run on a still."""
+    settings = replace(settings, selection=replace(settings.selection, keep=keep), supervised=False, convrt=None)
+    return replace(settings, deconvolve=False, joint=None) if settings.tmfs else settings
+
+
+def for_video(settings: Settings, convrt: FieldSettings | None, supervised: bool) -> Settings:
+    """The settings as they run on video."""
+    settings = replace(settings, supervised=supervised, joint=None, tmfs=None, convrt=convrt)
     if not supervised:
-        return replace(settings, fields=fields)
+        return settings
     for name, unset in ("sharpen", 1), ("d_over_r0", None), ("sampling", None):
         if getattr(settings, name) != unset:
             raise InputError(f"{name} would go unused: with supervision, no blur is taken out")
-    return replace(settings, fields=fields, supervised=True, deconvolve=False)
+    return replace(settings, deconvolve=False)

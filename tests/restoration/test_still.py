@@ -133,14 +133,14 @@ def test_noise_is_that_of_the_brightness():
 
 @pytest.fixture
 def brief_paper(monkeypatch):
-    paper = replace(PRESETS["paper"].paper, steps=4, warm_up_steps=150)
-    monkeypatch.setitem(PRESETS, "paper", replace(PRESETS["paper"], paper=paper))
+    paper = replace(PRESETS["paper"].tmfs, steps=4, warm_up_steps=150)
+    monkeypatch.setitem(PRESETS, "paper", replace(PRESETS["paper"], tmfs=paper))
 
 
 @pytest.mark.usefixtures("brief_paper")
 def test_paper_starts_from_the_mean_and_takes_the_optics(small):
     result = restore_image(small, preset="paper", sampling=3)
-    assert (result.settings.paper.optics.d_over_r0, result.settings.paper.optics.sampling) == (2, 3)
+    assert (result.settings.tmfs.optics.d_over_r0, result.settings.tmfs.optics.sampling) == (2, 3)
     assert psnr(result.image, small.mean(0) / 255) > 28
 
 

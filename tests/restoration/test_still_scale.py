@@ -6,7 +6,7 @@ import torch
 from turbulence import restore_image, simulate
 from turbulence.evaluation import align, psnr
 from turbulence.optics.resampling import displace
-from turbulence.restoration import still_tiles
+from turbulence.restoration import pieces
 from turbulence.signal.filters import smooth
 
 
@@ -104,8 +104,13 @@ def test_a_full_gpu_leads_to_smaller_tiles(monkeypatch, wide):
             raise torch.OutOfMemoryError
         return blurred
 
-    monkeypatch.setattr(still_tiles, "deconvolve", deconvolve)
-    assert restore_image(wide[1][:4], preset="fast", tile=300).settings.tiles.size == 210
+    monkeypatch.setattr(pieces, "deconvolve", deconvolve)
+    calls = []
+    result = restore_image(wide[1][:4], preset="fast", tile=300, progress=lambda *call: calls.append(call))
+    assert result.settings.tiles.size == 210
+    stages, shares = zip(*calls, strict=True)
+    assert "calibrate" not in stages[stages.index("deconvolve") :]
+    assert list(shares) == sorted(shares)
 
 
 @pytest.mark.parametrize("tile", [None, 128])

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,14 +58,14 @@ class Job:
 
     def settings(self) -> "Settings":
         """What the options come to, once they are checked. This loads torch."""
-        from turbulence.settings import choose_fields, choose_settings, for_video
+        from turbulence.settings import choose_convrt, choose_settings, for_still, for_video
 
         options = self.options
         settings = choose_settings(**self._named(*_COMMON))
         if not self._is_video:
-            return settings
-        fields = choose_fields(options["preset"], options["steps"], self._named(*_PRIORS), **self._named(*_FIT))
-        return for_video(settings, fields, options["supervision"] is not None)
+            return for_still(settings, options["keep"])
+        convrt = choose_convrt(settings.convrt, options["steps"], self._named(*_PRIORS), **self._named(*_FIT))
+        return for_video(settings, convrt, options["supervision"] is not None)
 
     def check_options(self) -> None:
         """Refuse what no input could make right."""
@@ -74,10 +74,9 @@ class Job:
 
         settings = self.settings()
         media.depth_to_write(self.output, np.dtype(np.uint8), self.options["bit_depth"], self.options["codec"])
-        replace(settings.selection, keep=self.options["keep"])
         choose_device(self.options["device"])
-        if settings.fields:
-            check_priors(settings.fields.priors)
+        if settings.convrt:
+            check_priors(settings.convrt.priors)
 
     def run(self, work: Path, overwrite: bool, before_writing: Callable[[], object]) -> None:
         options, chosen, supervision = self.options, *self._open()

@@ -1,5 +1,7 @@
 """Frames that can't be used. A still's are tested against the key frame, and a video's against their neighbours."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,11 +10,31 @@ from turbulence.preprocess.frame_statistics import FrameStatistics
 from turbulence.preprocess.key_frame import KeyFrameMatch
 from turbulence.preprocess.remarks import BLANK, BRIGHT, CORRUPT, DARK, NOISY, REPEATED, SMEARED, UNLIKE
 
-_EXPOSURE_RANGE = 2.5  # a frame with this many times more or less contrast than the median is bad
-_NEARLY_REPEATED = 0.15  # of the change between nearby frames
 _NEARBY = 4  # frames
 _RESTING = 4.0  # pixels from one frame to the next
 _NEIGHBOURS = 7  # so up to three bad frames may come in a row
+
+
+@dataclass(frozen=True)
+class BadFrameSettings:
+    """For a still. Each is a limit: a stricter one lets less damage in, and loses more good frames to strong air."""
+
+    blank: float = 0.05
+    """The share of the key frame's contrast under which a frame is blank."""
+    exposure_range: float = 2.5
+    """How many times more or less contrast than the median a frame may have."""
+    noisy: float = 2.0
+    """How many times the median grain it may have."""
+    smeared: tuple[float, float] = (1.25, 3.0)
+    """How many times less sharpness than the median it may have, and how many times less grain."""
+    unlike: float = 2.0
+    """How many times the median mismatch with the key frame it may have."""
+    repeated: float = 0.15
+    """The share of the change between nearby frames under which it only repeats the last."""
+    occluded: float = 12.0
+    """How many times a block's usual squared mismatch makes it the last to be selected."""
+    most_hidden: float = 0.05
+    """The share of its picture that may be occluded, where few other frames have any occlusion."""
 
 
 def _stands_out(values: Tensor, valid: Tensor, ratio: Tensor | float) -> Tensor:
@@ -22,15 +44,17 @@ def _stands_out(values: Tensor, valid: Tensor, ratio: Tensor | float) -> Tensor:
     return found & (found[valid].sum() <= valid.sum() / 3)
 
 
-def _nearly_repeated(statistics: FrameStatistics, match: KeyFrameMatch, valid: Tensor) -> Tensor:
+def _nearly_repeated(statistics: FrameStatistics, match: KeyFrameMatch, valid: Tensor, share: float) -> Tensor:
     """Lossy video repeats a frame only nearly. Its change is then far less than the air's, before it and after it."""
     resting = match.shift.diff(dim=0).norm(dim=1) * statistics.cell < _RESTING
     by_air = F.pad(statistics.change[1:] * (resting & valid[1:] & valid[:-1]), (1, 0))
     nearby = F.pad(by_air[None], (_NEARBY, _NEARBY), mode="reflect")[0].unfold(0, _NEARBY, 1).amax(1)
-    return statistics.change < _NEARLY_REPEATED * nearby[: len(valid)].minimum(nearby[-len(valid) :])
+    return statistics.change < share * nearby[: len(valid)].minimum(nearby[-len(valid) :])
 
 
-def bad_still_frames(statistics: FrameStatistics, match: KeyFrameMatch, key: int) -> dict[int, str]:
+def bad_still_frames(
+    statistics: FrameStatistics, match: KeyFrameMatch, key: int, settings: BadFrameSettings
+) -> dict[int, str]:
     """Each test goes by the frames that passed those before it, and none may leave no frame at all."""
     valid, reasons = torch.ones(len(statistics), dtype=torch.bool), {}
 
@@ -41,22 +65,22 @@ def bad_still_frames(statistics: FrameStatistics, match: KeyFrameMatch, key: int
 
     contrast, mismatch = match.contrast, match.mismatch
     leave_out(~statistics.intact, CORRUPT)
-    leave_out(contrast < 0.05, BLANK)
+    leave_out(contrast < settings.blank, BLANK)
     leave_out(statistics.repeats, REPEATED)
     others = valid & (torch.arange(len(valid)) != key)
     if others.sum() > 1:
         leave_out(mismatch > 4 * mismatch[others].quantile(0.25) + 0.25, UNLIKE)
     usual = contrast[valid].median()
-    leave_out(contrast < usual / _EXPOSURE_RANGE, DARK)
-    leave_out(contrast > usual * _EXPOSURE_RANGE, BRIGHT)
+    leave_out(contrast < usual / settings.exposure_range, DARK)
+    leave_out(contrast > usual * settings.exposure_range, BRIGHT)
     if valid.sum() > 4:
         # A frame that looks elsewhere has other detail, and less of it to compare.
         away = 1 + 2 * (match.shift - match.shift[valid].median(0).values).norm(dim=1) / statistics.side
-        leave_out(_stands_out(statistics.grain, valid, 2 * away), NOISY)
-        leave_out(_stands_out(1 / statistics.sharpness, valid, 1.25 * away), SMEARED)
-        leave_out(_stands_out(1 / statistics.grain, valid, 3 * away), SMEARED)
-        leave_out(_stands_out(mismatch + 0.05, valid, 2 * away), UNLIKE)
-        leave_out(_nearly_repeated(statistics, match, valid), REPEATED)
+        leave_out(_stands_out(statistics.grain, valid, settings.noisy * away), NOISY)
+        leave_out(_stands_out(1 / statistics.sharpness, valid, settings.smeared[0] * away), SMEARED)
+        leave_out(_stands_out(1 / statistics.grain, valid, settings.smeared[1] * away), SMEARED)
+        leave_out(_stands_out(mismatch + 0.05, valid, settings.unlike * away), UNLIKE)
+        leave_out(_nearly_repeated(statistics, match, valid, settings.repeated), REPEATED)
     return reasons
 
 

@@ -6,19 +6,17 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from turbulence.preprocess.bad_frames import bad_still_frames
+from turbulence.preprocess.bad_frames import BadFrameSettings, bad_still_frames
 from turbulence.preprocess.exposure import exposures
 from turbulence.preprocess.frame_statistics import FrameStatistics
 from turbulence.preprocess.key_frame import KeyFrameMatch, compare_frames
 
-_OCCLUDED = 12.0  # times a block's usual squared mismatch
 
-
-def _occluded(match: KeyFrameMatch, valid: list[int]) -> list[int]:
+def _occluded(match: KeyFrameMatch, valid: list[int], limit: float) -> list[int]:
     """The valid frames in which something else shows, unless they are most."""
     usual = match.local[valid].median(0).values
     worst = (match.local[valid] / (usual + usual.mean() + 1e-12)).amax(1)
-    return torch.tensor(valid)[worst > max(_OCCLUDED, 2 * worst.median().item())].tolist()
+    return torch.tensor(valid)[worst > max(limit, 2 * worst.median().item())].tolist()
 
 
 @dataclass(frozen=True)
@@ -33,14 +31,14 @@ class Conditions:
     occluded: list[int]
 
     @classmethod
-    def of(cls, statistics: FrameStatistics) -> Self:
+    def of(cls, statistics: FrameStatistics, settings: BadFrameSettings) -> Self:
         match, key = compare_frames(statistics)
-        bad = bad_still_frames(statistics, match, key)
+        bad = bad_still_frames(statistics, match, key, settings)
         valid = [position for position in range(len(statistics)) if position not in bad]
         gain, offset = torch.ones_like(match.mean), torch.zeros_like(match.mean)
         gain[valid], offset[valid] = exposures(match[torch.tensor(valid)])
         shift = match.shift * statistics.cell
-        return cls(valid, {}, shift, gain, offset, _occluded(match, valid)).without(bad)
+        return cls(valid, {}, shift, gain, offset, _occluded(match, valid, settings.occluded)).without(bad)
 
     def without(self, bad: dict[int, str]) -> Self:
         """The same, about the mean view and exposure of the other frames."""

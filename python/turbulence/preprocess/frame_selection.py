@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import Tensor
 
 from turbulence.errors import InputError
+from turbulence.preprocess.bad_frames import BadFrameSettings
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class SelectionSettings:
     """Whether frames beyond the fitted ones are stacked."""
     typical: int = 24
     """The frames that the blur is estimated from, if the fitted ones were picked for their sharpness."""
+    bad_frames: BadFrameSettings = field(default_factory=BadFrameSettings)
 
     def __post_init__(self) -> None:
         if self.keep is not None and not 0 < self.keep <= 1:

@@ -30,7 +30,7 @@ class StillFrames:
     def of(cls, footage: Footage, settings: SelectionSettings) -> Self:
         sensor = Sensor.of(footage)
         statistics = FrameStatistics.of(footage, sensor)
-        conditions = Conditions.of(statistics)
+        conditions = Conditions.of(statistics, settings.bad_frames)
         merit = statistics.sharpness.clone()
         merit[conditions.occluded] -= merit.max()  # what crosses the scene may be sharper than it
         fitted, pooled = select_frames(conditions.valid, merit, settings)

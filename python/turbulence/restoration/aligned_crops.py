@@ -9,16 +9,14 @@ from torch import Tensor
 from turbkern import warp
 from turbulence.fusion.occlusion import occlusion_mask
 from turbulence.fusion.outliers import GUIDING, distrust
-from turbulence.motion.registration import SHAKEN
+from turbulence.fusion.stacking import StillStack, stack_still
+from turbulence.motion.registration import SHAKEN, RegistrationSettings
 from turbulence.optics.resampling import clearance
 from turbulence.pixels import as_float, white
-from turbulence.preprocess.conditions import Conditions
-from turbulence.preprocess.tone import Tone
+from turbulence.preprocess.still import StillFrames
 from turbulence.signal.cells import CELL, from_cells, to_cells
 from turbulence.signal.filters import luma, squared_slope
 from turbulence.tiling.tiles import Tile
-
-_SPOILT = 0.05  # a frame with this share of outliers is better left out, if few frames have any
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,10 @@ class AlignedCrops:
     offsets: Tensor  # (T, 2): the camera's motion that cutting them has taken out, in whole pixels
     shifts: Tensor  # (T, 2): what is left of it. That is under a pixel, unless the tile is at the picture's edge
     trust: Tensor | None  # (T, 1, h, w), at cells
+
+    def stack(self, settings: RegistrationSettings) -> tuple[StillStack, Tensor]:
+        """Their stack, and each registered frame's deviation from it."""
+        return stack_still(self.frames, settings, self.shifts, self.trust)
 
     def steadied(self) -> Tensor:
         """The frames, moved by whole pixels if the camera shook, for what takes no flow. Margins are mirrored."""
@@ -37,8 +39,9 @@ class AlignedCrops:
 
 
 class AlignedFrames:
-    def __init__(self, frames: Sequence[Tensor], positions: list[int], conditions: Conditions, tone: Tone) -> None:
+    def __init__(self, still: StillFrames, positions: list[int], frames: Sequence[Tensor]) -> None:
         """`frames` are the (C, H, W) ones at those positions, in any type of number."""
+        conditions, tone = still.conditions, still.tone
         self._frames, self._shifts, self.size = frames, conditions.shift[positions], frames[0].shape[1:]
         gain, offset = conditions.gain[positions, :, None, None], conditions.offset[positions, :, None, None]
         self._black = (offset + gain * tone.low) * white(frames[0].dtype)
@@ -56,18 +59,16 @@ class AlignedFrames:
         flow = (self._shifts / CELL)[..., None, None].expand(-1, -1, *cells.shape[2:])
         return warp(cells, flow, mode="bilinear"), clearance(flow) >= -0.25
 
-    def mask_occlusions(self) -> list[int]:
-        """Distrust whatever crosses the scene. If only a few frames show any such thing, which they are."""
+    def mask_occlusions(self) -> Tensor:
+        """Distrust whatever crosses the scene, and give the share of each frame that it hides: (T,)."""
         cells = torch.stack([to_cells(frame.float()) for frame in self._frames])
         aligned, seen = self._aligned((cells - self._black) / self._range)
         self._detail = squared_slope(luma(aligned).mean(0), 0.5).sqrt()
         trust = occlusion_mask(aligned, seen if self._trust is None else seen & (self._trust > 0.5))
         if trust is None:
-            return []
+            return torch.zeros(len(cells))
         self._trust = trust if self._trust is None else trust * self._trust
-        hidden = 1 - trust.mean((1, 2, 3))
-        few = (hidden > hidden.max() / 10).sum() <= len(hidden) / 5
-        return (hidden > _SPOILT).nonzero()[:, 0].tolist() if few else []
+        return 1 - trust.mean((1, 2, 3))
 
     def richest(self, patches: list[Tile], count: int) -> list[Tile]:
         """Those with the most detail that nothing hides, in their order. It follows `mask_occlusions`."""

@@ -1,6 +1,5 @@
-"""Frames of a still scene -> one sharp picture: survey, split, restore each piece, stitch."""
+"""`restore_image`: frames of a still scene -> one sharp picture."""
 
-import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,19 +9,15 @@ import torch
 from turbulence.errors import InputError
 from turbulence.media.clip import Region
 from turbulence.motion.tilt_statistics import tilt_correlation
-from turbulence.pixels import Pictures, as_float, choose_device, require_bit_depth
+from turbulence.pixels import Pictures, choose_device, require_bit_depth
 from turbulence.preprocess.footage import Footage
-from turbulence.preprocess.still import StillFrames
-from turbulence.progress import Progress, Stages
-from turbulence.restoration.aligned_crops import AlignedFrames
+from turbulence.progress import Progress, Tally
+from turbulence.restoration.costs import reading_cost, stage_costs
+from turbulence.restoration.driver import Outcome, restore
 from turbulence.restoration.findings import Findings
-from turbulence.restoration.still_tiles import KINDS, Outcome, TiledStill, costs
-from turbulence.settings import Settings, choose_settings
-from turbulence.tiling.tiles import Tile, TileSettings, split, within_memory
-from turbulence.tiling.work import Folder, Work
+from turbulence.settings import Settings, choose_settings, for_still
+from turbulence.tiling.work import Folder
 from turbulence.torch_state import plain_torch
-
-_READING = 0.02  # seconds for a million pixels
 
 
 @dataclass(frozen=True)
@@ -40,35 +35,17 @@ def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> fl
     """Roughly how long `count` frames of shape (C, H, W) take on two CPU cores."""
     used = settings.selection.count_used(count)
     fitted = min(used, settings.selection.fitted)
-    tiles = split(shape[-2:], settings.tiles)
-    pixels = sum(math.prod(tile.size) for tile in tiles)
-    reading = _READING * count * math.prod(shape[-2:])
-    return (reading + sum(costs(settings, fitted, used - fitted).values()) * pixels) / 1e6
+    return reading_cost(count, shape[-2:]) + sum(stage_costs(settings, fitted, used - fitted, shape[-2:]).values())
 
 
-def _read_best(survey: StillFrames) -> tuple[StillFrames, AlignedFrames]:
-    """The frames to fit, and the survey without any that prove, side by side, to be corrupt in part."""
-    frames = dict(zip(survey.fitted, survey.read(survey.fitted), strict=True))
-
-    def views() -> tuple[AlignedFrames, list[int]]:
-        fitted = survey.fitted * (2 if len(survey.fitted) == 1 else 1)  # a lone valid frame comes back as it is
-        best = AlignedFrames([frames[position] for position in fitted], fitted, survey.conditions, survey.tone)
-        return best, [fitted[index] for index in best.mask_occlusions()]
-
-    best, spoilt = views()
-    if spoilt:
-        survey = survey.without(spoilt)
-        best, _ = views()
-    return survey, best
-
-
-def _remarks(survey: StillFrames, outcome: Outcome) -> list[str]:
-    said, shift = survey.remarks, survey.conditions.shift[survey.conditions.valid]
-    if shift.square().mean().sqrt() > 1 + 1.5 * outcome.tilt_rms:
+def _remarks(outcome: Outcome) -> list[str]:
+    still, hidden = outcome.frames.still, outcome.pieces.hidden
+    said, shift = still.remarks, still.conditions.shift[still.conditions.valid]
+    if shift.square().mean().sqrt() > 1 + 1.5 * outcome.estimate.tilt_rms:
         said.append(f"Followed the camera, which moved up to {shift.norm(dim=1).max():.0f} pixels from its mean view.")
-    if outcome.hidden >= 0.0005:
-        said.append(f"Left out {outcome.hidden:.1%} of the pixels, where the scene was hidden or overexposed.")
-    if outcome.calm:
+    if hidden >= 0.0005:
+        said.append(f"Left out {hidden:.1%} of the pixels, where the scene was hidden or overexposed.")
+    if outcome.estimate.share == 0:
         said.append("Found no turbulence to undo, so the frames were only stacked.")
     return said
 
@@ -119,45 +96,34 @@ def restore_image(
     >>> restore_image(footage, preset="fast").image.shape
     torch.Size([1, 48, 64])
     """
-    settings = choose_settings(preset, sharpen, d_over_r0, sampling, seed, tile)
-    settings, where = replace(settings, selection=replace(settings.selection, keep=keep)), choose_device(device)
+    settings = for_still(choose_settings(preset, sharpen, d_over_r0, sampling, seed, tile), keep)
+    where = choose_device(device)
     require_bit_depth(bit_depth)
-    start = time.perf_counter()
-    with torch.profiler.record_function("read"):
-        footage = Footage(source, frames or slice(None), roi)
-        if len(footage) < 2:
-            raise InputError(f"a still is restored from at least 2 frames, got {len(footage)}")
-        next(footage.salvage([0]))  # refuses a wrong size or region before any progress is told
-        if progress:
-            progress("read", 0)
-        survey, best = _read_best(StillFrames.of(footage, settings.selection))
-    reading = time.perf_counter() - start
+    start, tally = time.perf_counter(), Tally(progress, where)
+    footage = Footage(source, frames or slice(None), roi)
+    if len(footage) < 2:
+        raise InputError(f"a still is restored from at least 2 frames, got {len(footage)}")
+    next(footage.salvage([0]))  # refuses a wrong size or region before any progress is told
+    tally.seconds["read"] = time.perf_counter() - start
 
-    def attempt(tiling: TileSettings) -> Outcome:
-        chosen, tiles = replace(settings, tiles=tiling), split(best.size, tiling)
-        stages = Stages(costs(chosen, len(survey.fitted), len(survey.pooled)), len(tiles), progress, where)
-        pieces = Work(work, [survey.digest, chosen], where, KINDS)
-        return TiledStill(survey, best, tiles, chosen, stages, pieces, where).restore()
+    outcome = restore(footage, settings, work, where, tally)
+    tally.finish(list(tally.seconds)[-1])  # pieces that were done before, or elsewhere, have not been counted
 
-    outcome = within_memory(attempt, settings.tiles)
-    if progress:  # pieces that were done before, or elsewhere, have not been counted
-        progress(list(outcome.seconds)[-1] if outcome.seconds else "read", 1)
-    image = as_float(survey.sensor.example).to(where, copy=True)  # for the bars, if any
-    Tile(*survey.sensor.area).of(image).copy_(survey.tone.undo(outcome.picture))
-    richest = max(outcome.patches, key=lambda each: each.sample.detail)
+    still, estimate = outcome.frames.still, outcome.estimate
+    richest = max(estimate.patches, key=lambda patch: patch.sample.detail)
     return Restoration(
-        image=survey.footage.kind.with_depth(bit_depth).export(image),
-        d_over_r0=outcome.blur.optics.d_over_r0,
-        sampling=outcome.blur.optics.sampling,
-        tilt_rms=outcome.tilt_rms,
+        image=footage.kind.with_depth(bit_depth).export(outcome.picture),
+        d_over_r0=estimate.blur.optics.d_over_r0,
+        sampling=estimate.blur.optics.sampling,
+        tilt_rms=estimate.tilt_rms,
         tilt_correlation=tilt_correlation(richest.tilt, richest.stack.nodes.spacing),
-        noise=(richest.stack.noise[0] * richest.stack.count[0]).median().sqrt().item() * survey.tone.span,
-        frames_used=survey.numbers(survey.fitted + survey.pooled),
-        frames_fitted=survey.numbers(survey.fitted),
-        frames_read=len(survey.footage),
-        left_out=survey.left_out,
-        remarks=_remarks(survey, outcome),
-        seconds={"read": reading} | outcome.seconds,
-        settings=outcome.settings,
+        noise=(richest.stack.noise[0] * richest.stack.count[0]).median().sqrt().item() * still.tone.span,
+        frames_used=still.numbers(still.fitted + still.pooled),
+        frames_fitted=still.numbers(still.fitted),
+        frames_read=len(footage),
+        left_out=still.left_out,
+        remarks=_remarks(outcome),
+        seconds=tally.seconds,
+        settings=replace(settings, tiles=outcome.pieces.tiling),
         device=str(where),
     )

@@ -25,7 +25,7 @@ from turbulence.restoration.windowed.frames import VideoFrames
 from turbulence.restoration.windowed.measures import summarise
 from turbulence.restoration.windowed.schedule import Schedule
 from turbulence.restoration.windowed.window import ShotBlur
-from turbulence.settings import Settings, choose_fields, choose_settings, for_video
+from turbulence.settings import Settings, choose_convrt, choose_settings, for_video
 from turbulence.tiling.work import Folder
 from turbulence.torch_state import plain_torch
 
@@ -88,7 +88,7 @@ def _remarks(video: VideoFrames, left_out: dict[int, str], calm: int) -> list[st
 def restore_video(
     source: Pictures | Iterable[Pictures],
     *,
-    preset: str = "default",
+    preset: str | Settings = "default",
     frames: slice | None = None,
     roi: Region | None = None,
     sharpen: float = 1.0,
@@ -117,6 +117,7 @@ def restore_video(
         source: NumPy (T, H, W[, C]), torch (T, C, H, W), or any iterable of such frames. Grey or RGB, as uint8,
             uint16 or floats with 1 as white.
         preset: "fast" and "default" steady and deconvolve. "paper" goes on to fit ConVRT as published.
+            For experiments, it may be a changed copy of one of `turbulence.settings.PRESETS`.
         frames: Which frames to read.
         roi: The region to restore, as x, y, width, height.
         sharpen: Scales the sharpening; 0 only steadies.
@@ -146,14 +147,12 @@ def restore_video(
     torch.Size([6, 1, 48, 64])
     """
     switches = {"lpips": lpips, "clip": clip, "depth": depth, "enhancer": enhancer}
-    settings = for_video(
-        choose_settings(preset, sharpen, d_over_r0, sampling, seed, tile),
-        choose_fields(preset, steps, switches, weights, positive, negative),
-        supervised=supervision is not None,
-    )
+    settings = choose_settings(preset, sharpen, d_over_r0, sampling, seed, tile)
+    convrt = choose_convrt(settings.convrt, steps, switches, weights, positive, negative)
+    settings = for_video(settings, convrt, supervised=supervision is not None)
     require_bit_depth(bit_depth)
     where = choose_device(device)
-    priors = load_priors(settings.fields.priors, where) if settings.fields else None
+    priors = load_priors(settings.convrt.priors, where) if settings.convrt else None
 
     start, tally, kind = time.perf_counter(), Tally(progress, where), None
     if supervision is None:

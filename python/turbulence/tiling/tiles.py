@@ -20,6 +20,16 @@ class TileSettings:
 
 
 @dataclass(frozen=True)
+class PatchSettings:
+    """The parts of a still from which its blur is estimated. They don't overlap."""
+
+    size: int = 320
+    """The longest side, in pixels. Larger ones show more of the tilt's reach, and take more memory."""
+    most: int = 6
+    """More give a steadier estimate, and each costs a registration."""
+
+
+@dataclass(frozen=True)
 class Tile:
     rows: slice
     columns: slice
@@ -57,6 +67,10 @@ def split(size: Sequence[int], settings: TileSettings) -> list[Tile]:
     """The fewest tiles of one size, to a pixel, that cover a picture."""
     rows, columns = (spans(length, settings.size, settings.overlap) for length in size)
     return [Tile(row, column) for row in rows for column in columns]
+
+
+def split_into_patches(size: Sequence[int], settings: PatchSettings) -> list[Tile]:
+    return split(size, TileSettings(settings.size, overlap=0))
 
 
 def _fade(span: slice, length: int, overlap: int) -> Tensor:

@@ -36,11 +36,11 @@ def _pixels(tile: Tile) -> float:
 
 def piece_costs(settings: Settings, count: int, tile: Tile) -> dict[str, float]:
     costs = {name: cost * count * _pixels(tile) for name, cost in window_costs(settings).items()}
-    if fields := settings.fields:
-        on = fields.priors
+    if fit := settings.convrt:
+        on = fit.priors
         step = _FIT_STEP * _pixels(tile) + _LPIPS * on.lpips + _CLIP * on.clip
-        enhanced = on.enhancer * (fields.steps * fields.crop**2 / 1e6 + count * _pixels(tile))
-        costs["fit"] = costs.get("fit", 0) + fields.steps * step + _ENHANCE * enhanced
+        enhanced = on.enhancer * (fit.steps * fit.crop**2 / 1e6 + count * _pixels(tile))
+        costs["fit"] = costs.get("fit", 0) + fit.steps * step + _ENHANCE * enhanced
     return costs
 
 

@@ -47,7 +47,7 @@ def estimate_shot_blur(samples: Sequence[Sample], detections: Sequence[Detection
     blur = calibrate(
         [samples[index] for index in followed] or samples, settings.d_over_r0, settings.sampling, VIDEO_SHARE
     )
-    if settings.d_over_r0 is not None or settings.sampling is not None or settings.fields:
+    if settings.d_over_r0 is not None or settings.sampling is not None or settings.convrt:
         return ShotBlur(blur)
     share = detected_share([detections[index] for index in followed], blur.mtf, settings.detection) if followed else 0
     return ShotBlur(replace(blur, optics=replace(blur.optics, d_over_r0=share * blur.optics.d_over_r0)), share)
@@ -69,18 +69,17 @@ def restore_window(
     restored, tilt = frames, None
     if estimate.share != 0 and _steadies(settings):
         restored, tilt = _steady_and_sharpen(frames, motion, estimate, settings, stages)
-    if settings.fields is None:
+    if settings.convrt is None:
         return restored, tilt
     with stages.run("fit") as advance:
         # A low-rank field doesn't find real motion from the published start.
         nodes = Nodes(frames.shape[-2:], settings.registration.spacing)
-        flow = None if settings.preset == "paper" else Tracks.of(restored, nodes).to_middle()
-        return fit_as_published(restored, settings.fields, priors or Priors(), settings.seed, advance, flow), tilt
+        flow = Tracks.of(restored, nodes).to_middle() if settings.convrt_follows_flow else None
+        return fit_as_published(restored, settings.convrt, priors or Priors(), settings.seed, advance, flow), tilt
 
 
 def _steadies(settings: Settings) -> bool:
-    """As published, ConVRT takes its supervision as it is."""
-    return not (settings.supervised and settings.preset == "paper")
+    return settings.steady_supervision or not settings.supervised
 
 
 def _steady_and_sharpen(

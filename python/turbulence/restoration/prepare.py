@@ -1,0 +1,47 @@
+"""The first stage: read every frame once, choose those to use, and hold the best."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from turbulence.preprocess.footage import Footage
+from turbulence.preprocess.frame_selection import SelectionSettings
+from turbulence.preprocess.still import StillFrames
+from turbulence.progress import Tally
+from turbulence.restoration.aligned_crops import AlignedFrames
+
+
+@dataclass(frozen=True)
+class PreparedFrames:
+    still: StillFrames
+    """What is known of every frame, and the way to read any."""
+    fitted: AlignedFrames
+    """The best frames, in memory, with their occlusions masked."""
+
+    @property
+    def size(self) -> torch.Size:
+        """Of the picture inside any bars."""
+        return self.fitted.size
+
+
+def prepare_frames(footage: Footage, settings: SelectionSettings, tally: Tally) -> PreparedFrames:
+    tally.begin("read", 0, 1)
+    with tally.stages({"read": 1}).run("read"):
+        still = StillFrames.of(footage, settings)
+        held = dict(zip(still.fitted, still.read(still.fitted), strict=True))
+        fitted, damaged = _align(still, held, settings.bad_frames.most_hidden)
+        if damaged:  # the mean view and exposure are now those of the others
+            still = still.without(damaged)
+            fitted, _ = _align(still, held, settings.bad_frames.most_hidden)
+    return PreparedFrames(still, fitted)
+
+
+def _align(still: StillFrames, held: Mapping[int, Tensor], most_hidden: float) -> tuple[AlignedFrames, list[int]]:
+    """The fitted frames, and the positions of any few that prove, side by side, to be corrupt in part."""
+    positions = still.fitted * (2 if len(still.fitted) == 1 else 1)  # a lone valid frame comes back as it is
+    aligned = AlignedFrames(still, positions, [held[position] for position in positions])
+    hidden = aligned.mask_occlusions()
+    few = (hidden > hidden.max() / 10).sum() <= len(hidden) / 5
+    return aligned, [position for position, share in zip(positions, hidden, strict=True) if few and share > most_hidden]
