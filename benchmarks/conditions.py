@@ -53,7 +53,7 @@ FAULTS = {
     "flicker of 30%, clipped at white": flickering,
     "25 hot pixels": lambda frames, random: hot(frames, random, 1),
     "25 hot clusters of 2 x 2": lambda frames, random: hot(frames, random, 2),
-    "two ruined frames, against the other 18": ruined,
+    "two bad frames, against the other 18": ruined,
     "a square of 30 pixels crossing": crossed,
 }
 
