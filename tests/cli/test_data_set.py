@@ -86,3 +86,11 @@ def test_the_record_follows_an_output_that_one_clip_replaces(run, frames):
     assert run(f"restore other.npy -o in.png --overwrite {STACK}").status == 0
     assert "was made from another input: other.npy" in run(f"restore in -o {{stem}}.png {STACK}").err
     assert read_still("in.png").mean() == pytest.approx(255 - frames.mean(), abs=1)
+
+
+def test_every_input_ends_by_name(run, frames):
+    Path("notes.txt").write_text("windy")
+    Path("cut.ts").write_bytes(b"G")
+    outcome = run(f"restore in/8.png in/9.png notes.txt cut.ts -o out/{{stem}}.png {STACK}")
+    assert {"Skipped notes.txt: it is not footage.", "Done with in/8.png, in/9.png."} <= set(outcome.out.splitlines())
+    assert (outcome.status, outcome.err.startswith("turbulence: cut.ts failed: ")) == (2, True)

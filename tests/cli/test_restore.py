@@ -8,6 +8,7 @@ import av
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
 
 import turbulence
@@ -265,3 +266,54 @@ def test_a_full_temporary_folder_is_named(run, frames, monkeypatch):
     monkeypatch.setattr("turbulence.preprocess.spool.Spool.append", append)
     outcome = run(f"restore in -o out.png {STACK}")
     assert (outcome.status, "TMPDIR" in outcome.err) == (2, True)
+
+
+def test_a_mosaic_needs_its_pattern(run, frames):
+    y, x = np.mgrid[:40, :48]
+    tinted = (frames * [1, 0.8, 0.5]).astype(np.uint8)
+    np.save("raw.npy", np.choose(y % 2 + x % 2, np.moveaxis(tinted, -1, 0)))
+    outcome = run(f"restore raw.npy -o out.png {STACK}")
+    assert (outcome.status, "Give --bayer RGGB" in outcome.err) == (2, True)
+    assert run(f"restore raw.npy -o out.png --bayer RGGB {STACK}").status == 0
+    assert_allclose(read_still("out.png").mean((0, 1)), tinted.mean((0, 1, 2)), rtol=0.03)
+    assert run(f"restore raw.npy -o grey.png --bayer none {STACK}").status == 0
+    assert read_still("grey.png").ndim == 2
+
+
+def test_axes_and_channel_choose_the_frames(run, frames):
+    np.save("a.npy", np.moveaxis(frames, 0, -1))
+    assert run(f"restore a.npy -o out.png --axes HWCT --channel 2 {STACK}").status == 0
+    expected = turbulence.restore_image(frames[..., 2], preset="fast", sharpen=0, device="cpu")
+    assert_array_equal(read_still("out.png"), expected.image)
+
+
+@pytest.mark.parametrize(("output", "lowest"), [("out.png", 200), ("out.mkv", -300)])
+def test_signed_counts_are_written_as_16_bits(run, frames, output, lowest):
+    counts = 10 * (frames[..., 1] - frames[..., 1].min()).astype(np.int16)
+    fits.writeto("a.fits", counts + lowest)
+    outcome = run(f"restore a.fits -o {output} {STACK}")
+    assert (outcome.status, "Added 300 to the signed values" in outcome.out) == (0, lowest < 0)
+    picture = open_clip(output).first()
+    assert (picture.dtype, picture.mean()) == (np.uint16, pytest.approx(counts.mean() + max(lowest, 0), rel=0.01))
+
+
+@pytest.mark.parametrize(("output", "lit"), [("out.png", slice(None)), ("out.mkv", 2)])
+def test_sparse_highlights_are_not_clipped(run, frames, output, lit):
+    floats = frames[..., 1] / np.float32(255)
+    floats[lit, 20, 20] = 8
+    np.save("a.npy", floats)
+    outcome = run(f"restore a.npy -o {output} {STACK}")
+    assert (outcome.status, "to 8, and 8 or 16 bits keep only 0 to 1. Write a .tif" in outcome.err) == (2, True)
+
+
+def test_what_reading_skipped_or_mended_is_said_and_recorded(run, frames):
+    floats = frames[..., 1] / np.float32(255)
+    floats[:, 5, 5] = np.nan
+    for number, frame in enumerate(floats, 8):
+        tifffile.imwrite(f"in/{number}.tif", frame)
+    outcome = run(f"restore in -o out.tif --json out.json {STACK}")
+    skipped, filled = json.loads(Path("out.json").read_text())["remarks"][:2]
+    assert skipped.startswith("Skipped as previews, copies or strays: in/10.png")
+    assert f"{skipped}\n{filled}" in outcome.out
+    assert "dead pixels" in filled
+    assert np.isfinite(tifffile.imread("out.tif")).all()

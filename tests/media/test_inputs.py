@@ -85,10 +85,12 @@ def test_paths_that_hold_no_footage(tmp_path, refusal):
 
 
 def test_pictures_of_a_format_that_is_not_read_are_named(tmp_path, refusal):
-    files = [save(tmp_path / f"{level}.webp", level) for level in range(3)]
+    files = [tmp_path / f"{level}.heic" for level in range(3)]
+    for path in files:
+        path.touch()
     save(tmp_path / "preview.png")
     for source in ([tmp_path], files, files[:1]):
-        assert refusal(*source) == f"{files[0]}: .webp pictures are not read. Convert them to PNG or TIFF."
+        assert refusal(*source) == f"{files[0]}: .heic pictures are not read. Convert them to PNG or TIFF."
 
 
 def test_raw_files_beside_their_jpegs_are_passed_over(five):
@@ -137,3 +139,21 @@ def test_data_set_is_split_into_clips(five, monkeypatch):
         ("gone", "gone.mov"),
         (five.name, "."),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "called"), [("a.mat", "MATLAB files (.mat)"), ("a.H5", "HDF files (.h5)"), ("a.czi", ".czi files")]
+)
+def test_other_formats_are_refused_by_name(tmp_path, refusal, name, called):
+    (tmp_path / name).write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(600))
+    assert refusal(tmp_path / name).startswith(f"{tmp_path / name}: {called} are not read. Save the frames as")
+
+
+def test_loose_pictures_hide_no_clip(five, film, scene, monkeypatch):
+    monkeypatch.chdir(five)
+    film(five / "a.flv", scene(2)).rename("a.recording")
+    Image.new("L", (8, 8)).save("b.png", save_all=True, append_images=[Image.new("L", (8, 8), 9)])
+    for name in ("c.flv", "d.gif", "e.mat", "f.heic", "1.nef", "notes.txt"):
+        (five / name).write_text("x")
+    names = "0.png 1.png 1.nef a.recording b.png c.flv d.gif e.mat f.heic notes.txt"
+    assert [each.stem for each in split_inputs(names.split())] == [five.name, *"abcdef"]

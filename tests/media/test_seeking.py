@@ -1,5 +1,7 @@
 """Any frame of a video is the one that decoding from the start gives, and damage costs no other frame its place."""
 
+import re
+
 import av
 import numpy as np
 import pytest
@@ -80,6 +82,31 @@ def test_recordings_joined_end_to_end(tmp_path, film, scene):
     clip = open_clip(path)
     assert_array_equal(list(clip.select(slice(21, None))), expected[9:])
     assert clip.playback(slice(None)).time(24) == pytest.approx(24 / 25)
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_a_join_in_mpeg_ts_damages_no_frame(tmp_path, film, scene, codec):
+    parts = [film(tmp_path / f"{index}.ts", frames, codec) for index, frames in enumerate(np.split(scene(14), 2))]
+    (tmp_path / "a.ts").write_bytes(b"".join(path.read_bytes() for path in parts))
+    assert_array_equal(list(open_clip(tmp_path / "a.ts")), np.concatenate(list(map(decode_plainly, parts))))
+
+
+def test_a_gap_in_mpeg_ts_is_blamed_on_its_own_frame(tmp_path, film, noise):
+    path = film(tmp_path / "a.ts", noise(8, 48, 64, 3), "libx265", {"x265-params": "bframes=0:log-level=none"})
+    with av.open(path) as container:
+        start = list(container.demux())[4].pos + 188
+    path.write_bytes(path.read_bytes()[:start] + path.read_bytes()[start + 188 :])
+    assert [frame is None for frame in open_clip(path).salvage(slice(5))] == [False] * 4 + [True]
+
+
+def test_an_old_encoders_name_survives_a_seek(tmp_path, film, photo):
+    """The decoder makes up for bugs of x264 before build 151, which only the first packet names."""
+    path = film(tmp_path / "a.mp4", np.stack([photo[:64, :64]] * 20), options=CLOSED | {"qp": "0"})
+    as_new = decode_plainly(path)
+    path.write_bytes(re.sub(rb"x264 - core \d{3}", b"x264 - core 142", path.read_bytes()))
+    expected = decode_plainly(path)
+    assert (expected[16:] != as_new[16:]).any()
+    assert_array_equal(list(open_clip(path).select(slice(16, None))), expected[16:])
 
 
 def test_palette_survives_a_seek(tmp_path, noise):

@@ -149,6 +149,50 @@ def test_ser_timestamps(tmp_path, noise, save_ser):
     assert stalled.playback(slice(None)).time(1) == Fraction(1, 25)
 
 
+@pytest.mark.parametrize("flag", [0, 1])
+@pytest.mark.parametrize("stored", ["<u2", ">u2"])
+@pytest.mark.parametrize(
+    ("peak", "sky", "sigma", "hot", "step"), [(8000, 2500, 600, 0, 1), (300, 20, 3, 99, 1), (9000, 2500, 600, 9, 64)]
+)
+def test_ser_byte_order_of_a_small_planet(tmp_path, save_ser, flag, stored, peak, sky, sigma, hot, step):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[-60:60, -80:80]
+    frames = rng.normal(sky + peak * (np.hypot(x, y) < 4), sigma, (3, 120, 160)).clip(0).astype(np.uint16)
+    frames[:, rng.integers(120, size=hot), rng.integers(160, size=hot)] = 4095
+    frames -= frames % step
+    assert_array_equal(list(open_clip(save_ser(tmp_path / "a.ser", frames.astype(stored), order=flag))), frames)
+
+
+@pytest.mark.parametrize("bright", [[39], [20, 21], range(30, 40)])
+def test_ser_that_understates_its_depth(tmp_path, scene, save_ser, bright):
+    frames = scene(40, 16, 16, np.uint16)[..., 0] // 16
+    frames[bright] *= 9
+    assert_array_equal(list(open_clip(save_ser(tmp_path / "a.ser", frames, bits=12))), frames)
+
+
+def test_one_ruined_ser_frame_does_not_darken_the_others(tmp_path, scene, noise, save_ser):
+    frames = scene(9, 16, 16, np.uint16)[..., 0]
+    stored = frames >> 4
+    stored[4] = noise(16, 16, dtype=np.uint16)
+    assert_allclose(open_clip(save_ser(tmp_path / "a.ser", stored, bits=12)).first(), frames[0], atol=16)
+
+
+@pytest.mark.parametrize(
+    "ticks",
+    [
+        np.r_[0:10, 9, 11:20],
+        np.r_[0:19, 18],
+        np.arange(20) // 2 * 2,
+        np.r_[0:10, -360_000:-359_990],
+        np.r_[0:10, -YEAR_2020 // 10**5, 11:20],
+    ],
+    ids=["repeated", "last repeated", "coarse clock", "clock set back", "missing"],
+)
+def test_ser_rate_survives_faulty_timestamps(tmp_path, noise, save_ser, ticks):
+    path = save_ser(tmp_path / "a.ser", noise(20, 8, 8), stamps=YEAR_2020 + ticks * 10**5)
+    playback = open_clip(path).playback(slice(None))
+    assert (playback.rate, [playback.time(index) * 100 for index in range(20)]) == (100, list(range(20)))
+
+
 def test_fits_values_are_scaled_as_the_header_says(tmp_path, noise):
     stored = noise(4, 6, 7, dtype=np.int16)
     unit = fits.PrimaryHDU(stored.copy())
@@ -187,7 +231,7 @@ def test_stack_cut_short_is_refused_but_its_start_can_be_used(tmp_path, noise, r
         (np.zeros((2, 8, 8), complex), "not pixels"),
         (np.zeros(9), "of shape (9,)"),
         (np.zeros((0, 8, 8)), "of shape (0, 8, 8)"),
-        (np.zeros((2, 5, 8, 8)), "of shape (2, 5, 8, 8)"),
+        (np.zeros((2, 5, 6, 8, 8)), "of shape (2, 5, 6, 8, 8)"),
     ],
 )
 def test_arrays_that_are_no_frames(tmp_path, refusal, array, cause):

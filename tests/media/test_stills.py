@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageOps
 
 from turbulence.errors import InputError
-from turbulence.media import read_still
+from turbulence.media import open_clip, read_still
 
 FORMATS = [("a.png", {}), ("a.bmp", {}), ("a.jpg", {}), ("a.jpg", {"progressive": True}), ("a.tif", {})]
 
@@ -104,3 +104,41 @@ def test_huge_header_is_refused(tmp_path, refusal, name, layout):
     Image.new("L", (77, 77)).save(path)
     path.write_bytes(path.read_bytes().replace(struct.pack(layout, 77, 77), struct.pack(layout, 20000, 20000)))
     assert f"{path} is 20000 x 20000; the limit is" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "channels", "dtype"),
+    [("a.pgm", (), np.uint8), ("a.pgm", (), np.uint16), ("a.ppm", (3,), np.uint16), ("a.webp", (3,), np.uint8)],
+)
+@pytest.mark.parametrize("binary", [0, 1])
+def test_netpbm_and_webp_are_exact(tmp_path, noise, refusal, name, channels, dtype, binary):
+    stored, path = noise(17, 23, *channels, dtype=dtype), tmp_path / name
+    cv2.imwrite(path, stored, [cv2.IMWRITE_WEBP_QUALITY, 101] if name == "a.webp" else [cv2.IMWRITE_PXM_BINARY, binary])
+    assert_array_equal(open_clip(tmp_path).first(), stored[..., ::-1] if channels else stored, strict=True)
+    path.write_bytes(path.read_bytes()[:-60])
+    assert "truncated" in refusal(path)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_lossy_webp_agrees_with_libwebp(tmp_path, scene, mode):
+    picture = Image.fromarray(scene(1)[0]).convert(mode)
+    picture.putpixel((0, 0), (0,) * len(mode))
+    picture.save(tmp_path / "a.webp")
+    assert (
+        np.abs(read_still(tmp_path / "a.webp") - np.asarray(Image.open(tmp_path / "a.webp"), int)[..., :3]).mean() < 1
+    )
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp", "a.ppm"])
+def test_an_animation_is_a_clip(tmp_path, noise, refusal, name):
+    frames, path = noise(1, 16, 20, 3).repeat(6, 0), tmp_path / name
+    for index in range(1, 6):  # so that each frame is stored as a patch on the one before
+        frames[index:, 2 * index, 3] = index
+    pictures = list(map(Image.fromarray, frames))
+    if name == "a.ppm":
+        path.write_bytes(b"".join(b"P6 20 16 255\n" + frame.tobytes() for frame in frames))
+    else:
+        pictures[0].save(path, save_all=True, append_images=pictures[1:], lossless=True, duration=100)
+    assert_array_equal(list(open_clip(path)), frames)
+    assert_array_equal(list(open_clip(path).select(slice(4, None))), frames[4:])
+    assert "is a clip and not a frame" in refusal(tmp_path)

@@ -91,6 +91,65 @@ def test_grey_palette_gives_grey(path, noise):
 
 def test_channels_on_pages_of_their_own_are_not_taken_for_frames(path, noise, refusal):
     tifffile.imwrite(path, noise(5, 2, 8, 8), imagej=True, metadata={"axes": "TCYX"})
-    assert "a page for each channel" in refusal(path)
+    assert refusal(path) == f"{path} has 2 channels. Give --channel 0 to 1 for one channel."
     tifffile.imwrite(path, noise(5, 8, 8), imagej=True)
     assert len(open_clip(path)) == 5
+
+
+@pytest.mark.parametrize(
+    ("kind", "axes"), [("ome", "TCYX"), ("ome", "CTYX"), ("ome", "TZYX"), ("imagej", "TCYX"), ("shaped", "CTYX")]
+)
+def test_a_channel_is_chosen_by_the_metadata(path, noise, refusal, kind, axes):
+    stack = noise(6, 3, 8, 9)
+    stored = stack if axes[0] == "T" else stack.swapaxes(0, 1)
+    tifffile.imwrite(path, stored, photometric="minisblack", metadata={"axes": axes}, **{kind: True})
+    ours = axes.replace("Z", "C").replace("YX", "HW")
+    assert refusal(path) == f"{path} has 3 channels. Give --axes {ours} for RGB, or --channel 0 to 2 for one channel."
+    assert_array_equal(list(open_clip(path, channel=1)), stack[:, 1])
+    assert_array_equal(list(open_clip(path, axes=ours)), np.moveaxis(stack, 1, -1))
+
+
+def test_other_images_of_an_ome_file_are_no_frames(path, noise):
+    frames = noise(5, 16, 16)
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        tiff.write(frames[0, :8, :8], metadata={"Name": "thumbnail"})
+        tiff.write(frames, metadata={"axes": "TYX"})
+    assert_array_equal(list(open_clip(path)), frames)
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_a_stack_that_was_written_in_parts(path, noise, step):
+    frames = noise(10, 8, 9)
+    for start in range(0, 10, step):
+        tifffile.imwrite(path, frames[start : start + step].squeeze(), append=True)
+    assert_array_equal(list(open_clip(path)), frames)
+
+
+def test_rgb_pages_are_never_channels(path, noise):
+    frames = noise(6, 8, 9, 3)
+    tifffile.imwrite(path, frames, photometric="rgb", ome=True)
+    assert_array_equal(list(open_clip(path)), frames)
+
+
+def test_time_last_is_read_where_the_file_says_so(path, noise):
+    frames = noise(6, 8, 9)
+    tifffile.imwrite(path, np.moveaxis(frames, 0, -1), metadata={"axes": "YXT"})
+    assert_array_equal(list(open_clip(path)), frames)
+
+
+@pytest.mark.parametrize("kind", ["ome", "imagej"])
+def test_channels_stay_apart_when_fewer_frames_were_taken_than_planned(path, noise, kind):
+    stack = noise(6, 2, 8, 9)
+    tifffile.imwrite(path, stack, metadata={"axes": "TCYX"}, **{kind: True})
+    said = tifffile.tiffcomment(path)
+    for taken, planned in (('SizeT="6"', 'SizeT="9"'), ("frames=6", "frames=9"), ("images=12", "images=18")):
+        said = said.replace(taken, planned)
+    tifffile.tiffcomment(path, said)
+    assert_array_equal(list(open_clip(path, channel=1)), stack[:, 1])
+
+
+def test_a_resolution_of_nothing_over_nothing(path, noise):
+    tifffile.imwrite(path, noise(6, 7))
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages.first.tags["XResolution"].overwrite((0, 0))
+    assert open_clip(path).playback(slice(None)).aspect is None

@@ -3,6 +3,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pytest
 from av.video.reformatter import ColorRange
@@ -185,3 +186,33 @@ def test_absurd_index_is_damage_and_not_a_lack_of_memory(tmp_path, film, scene, 
     data[data.index(b"stsz") + 20] = 0x3F  # the top byte of the second frame's size
     path.write_bytes(data)
     assert "truncated" in refusal(path)
+
+
+@pytest.mark.parametrize(("tag", "dtype"), [(b"Y16 ", "<u2"), (b"BY8 ", "u1"), (b"BA81", "u1")])
+def test_cameras_raw_avi(tmp_path, noise, tag, dtype):
+    frames = noise(5, 18, 34, dtype=dtype)
+    path = encode(tmp_path / "a.avi", frames, "gray" if dtype == "u1" else "gray16le", "rawvideo")
+    start = (data := path.read_bytes()).index(b"strf") + 24
+    path.write_bytes(data[:start] + tag + data[start + 4 :])
+    assert_array_equal(list(open_clip(path)), frames, strict=True)
+    assert_array_equal(open_clip(path).first(slice(3, None)), frames[3])
+
+
+@pytest.mark.parametrize("name", ["a.mjpeg", "a.bin"])
+def test_raw_mjpeg(tmp_path, scene, name):
+    frames = scene(6)[..., 0]
+    (tmp_path / name).write_bytes(b"".join(cv2.imencode(".jpg", frame)[1].tobytes() for frame in frames))
+    assert_allclose(list(open_clip(tmp_path / name).select(slice(2, None))), frames[2:], atol=3)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "size"),
+    [
+        ("a.y4m", b"YUV4MPEG2 W60000 H50000 F25:1 Cmono\nFRAME\n", "60000 x 50000"),
+        ("a.y4m", b"YUV4MPEG2 F25:1 H20000 W16000\nFRAME\n", "16000 x 20000"),
+        ("a.gif", b"GIF89a\xb0\x36\xb0\x36", "14000 x 14000"),
+    ],
+)
+def test_oversized_header_gets_the_limit(tmp_path, refusal, name, data, size):
+    (tmp_path / name).write_bytes(data + bytes(99))
+    assert f"is {size}; the limit is" in refusal(tmp_path / name)

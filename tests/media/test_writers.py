@@ -2,6 +2,7 @@ import errno
 import os
 import subprocess
 import sys
+from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import av
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from turbulence.errors import InputError
-from turbulence.media import check_outputs, depth_to_write, is_written, open_clip, open_writer
+from turbulence.media import check_outputs, depth_to_write, is_written, open_clip, open_writer, write_still
 
 SUFFIXES = [".mp4", ".mov", ".mkv", ".avi", ".webm"]
 
@@ -360,3 +362,63 @@ def test_folder_never_replaces_its_input(noise):
         check_outputs(["in/000000.png/"], [], overwrite=True)
     Path("empty").mkdir()
     check_outputs(["empty/", "in/restored/"], [Path("in")], overwrite=False)
+
+
+@pytest.mark.parametrize(
+    ("source", "output"), [("in", "in/"), ("in", "in/000001.png"), ("in", "in/new.png"), ("a.mkv", "link.mkv")]
+)
+def test_a_source_is_never_written_over(noise, source, output):
+    frames = noise(3, 8, 8)
+    write("in/", frames)
+    Path("link.mkv").symlink_to(write("a.mkv", frames))
+    save = write_still if output.endswith(".png") else lambda name, frame, source: write(name, [frame], source=source)
+    with pytest.raises(InputError, match="input"):
+        save(output, frames[0], source=open_clip(source))
+    assert_array_equal(list(open_clip(source)), frames)
+
+
+@pytest.fixture
+def dated(scene):
+    """A clip with pixels twice as wide as they are high."""
+    with av.open("in.mp4", "w") as container:
+        container.metadata.update(creation_time="2020-01-02T03:04:05Z", location="+48.8+002.3/")
+        stream = container.add_stream("libx264", 25, width=64, height=48)
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        for frame in [*map(av.VideoFrame.from_ndarray, scene(2)), None]:
+            container.mux(stream.encode(frame))
+    return open_clip("in.mp4")
+
+
+@pytest.mark.parametrize("output", [*(f"a{suffix}" for suffix in SUFFIXES), "out/", "a.png", "a.jpg", "a.tif"])
+def test_creation_time_and_aspect_are_kept_and_location_is_not(dated, output):
+    if output.endswith((".png", ".jpg", ".tif")):
+        write_still(output, dated.first(), source=dated)
+    else:
+        copy("in.mp4", output)
+    playback = open_clip(output).playback(slice(None))
+    assert (playback.created.replace(tzinfo=None), playback.aspect) == (datetime(2020, 1, 2, 3, 4, 5), 2)
+    assert not any(b"+48.8" in path.read_bytes() for path in Path().glob("a.*"))
+
+
+@pytest.mark.parametrize(
+    ("name", "key"), [("a.png", "aspect"), ("a.jpg", "dpi"), ("a.bmp", "dpi"), ("a.tif", "resolution")]
+)
+def test_wide_pixels_are_half_as_dense_across(dated, name, key):
+    write_still(name, dated.first(), source=dated)
+    across, down = Image.open(name).info[key]
+    assert down / across == pytest.approx(2, rel=1e-3)
+
+
+@pytest.mark.parametrize("frames", [slice(None), slice(1, None)], ids=["copied", "encoded"])
+@pytest.mark.parametrize(("name", "ruined"), [("in.mp4", 0), ("in.mp4", 24), ("in.mkv", 24), ("in.ts", 0)])
+def test_damaged_sound_is_told(film, scene, name, ruined, frames):
+    data = Path(film(name, scene(25, 16, 16), sound="aac")).read_bytes()
+    with av.open(name) as container:
+        for packet in list(container.demux(audio=0))[10 : 10 + ruined]:
+            data = data.replace(bytes(packet), b"\xff" * packet.size)
+    Path(name).write_bytes(data)
+    clip = open_clip(name)
+    with open_writer("a.mp4", clip.first(), source=clip, frames=frames) as writer:
+        writer.write(clip.first())
+    told = [remark.split(f" s of sound track 1 of {name} is damaged")[0] for remark in writer.remarks]
+    assert list(map(float, told)) == [pytest.approx(ruined * 1024 / 48000, abs=0.02)] * bool(ruined)

@@ -46,3 +46,12 @@ def test_a_damaged_frame_is_none_or_an_error(folder):
         assert [frame is None for frame in footage.salvage([1, 2, 3])] == [False, True, False]
         with pytest.raises(InputError, match="frame 4 can't be decoded"):
             list(footage.read([2]))
+
+
+@pytest.mark.parametrize("form", [np.asarray, iter, lambda frames: torch.from_numpy(frames)[:, None]])
+def test_a_pixel_that_is_always_nan_is_filled_in(form):
+    floats = FRAMES.astype(np.float32)
+    floats[:, 5, 5] = floats[4, :9] = np.nan
+    before, damaged = Footage(form(floats), slice(None), None).salvage([3, 4])
+    assert (before.tolist(), damaged) == ([FRAMES[3].tolist()], None)
+    assert np.isnan(floats[3, 5, 5])

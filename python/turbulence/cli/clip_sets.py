@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from turbulence.errors import InputError
-from turbulence.media.formats import CLIP_SUFFIXES, FRAME_SUFFIXES
+from turbulence.media.formats import CLIP_SUFFIXES, FRAME_SUFFIXES, suffix_of
 from turbulence.media.inputs import natural_key
 from turbulence.media.reading import reading
 
@@ -58,10 +58,10 @@ def _matches(pattern: str) -> list[tuple[str, str]]:
 def _members(folder: Path) -> list[tuple[str, str]]:
     with reading(folder):
         entries = list(filter(_is_footage, folder.iterdir())) if folder.is_dir() else []
-    if any(entry.suffix.lower() in FRAME_SUFFIXES for entry in entries):
+    if any(suffix_of(entry) in FRAME_SUFFIXES for entry in entries):
         return []
     return [(entry.name if entry.is_dir() else entry.stem, str(entry)) for entry in entries]
 
 
 def _is_footage(path: Path) -> bool:
-    return not path.name.startswith(".") and (path.is_dir() or path.suffix.lower() in FRAME_SUFFIXES | CLIP_SUFFIXES)
+    return not path.name.startswith(".") and (path.is_dir() or suffix_of(path) in FRAME_SUFFIXES | CLIP_SUFFIXES)

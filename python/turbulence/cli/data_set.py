@@ -19,7 +19,7 @@ _NAMED = ("output", "json", "report", "supervision")
 
 def restore_data_set(options: Mapping[str, Any]) -> int:
     """The exit status: that of the first clip to fail."""
-    clips = media.split_inputs(options["inputs"])
+    clips = media.split_inputs(options["inputs"], options["axes"])
     patterns = {name: options[name] for name in _NAMED if options[name] is not None}
     for name, pattern in patterns.items():
         if STEM not in pattern and len(clips) > 1:

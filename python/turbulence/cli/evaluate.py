@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from turbulence import media
 from turbulence.cli.clip_sets import pair_clips
-from turbulence.cli.options import Device, Overwrite, parse_frames, parse_roi
+from turbulence.cli.options import Axes, Bayer, Channel, Device, Overwrite, parse_frames, parse_roi
 from turbulence.cli.progress import show_progress
 from turbulence.cli.text import say, say_table, say_wrote
 from turbulence.errors import InputError
@@ -38,6 +38,9 @@ def evaluate(
         str, Option(metavar="A:B[:STEP]", help="Cut the truth and the input to these frames.", show_default="all")
     ] = ":",
     roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Cut the truth and the input to this region.")] = None,
+    bayer: Bayer = None,
+    axes: Axes = None,
+    channel: Channel = None,
     border: Annotated[int, Option(metavar="N", help="Pixels left out of the scores on each side.")] = 8,
     match: Annotated[
         bool, Option("--match", help="First fit a shift, a gain and an offset, for a truth that was shot apart.")
@@ -70,7 +73,7 @@ def evaluate(
         name: Case(
             {method: place[method] for method in restored},
             truth=truth and place[truth],
-            input=source and place[source],
+            input=source and media.open_clip(place[source], bayer=bayer, axes=axes, channel=channel),
             frames=selection,
             roi=region,
         )

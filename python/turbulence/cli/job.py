@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -87,26 +87,31 @@ class Job:
             typical = media.typical_frame(values.clip, values.frames, values.roi)
             media.check_fits_integers(typical)
             media.check_levels(self.output, typical, depth)
-        files = [*self.sources, *chosen.clip.files, *(supervision.files if supervision else [])]
+            for frame in values.clip.salvage(values.frames, values.roi) if typical.dtype.kind == "f" else ():
+                if frame is not None:
+                    media.check_highlights(frame)
+        files = [*chosen.clip.paths, *(supervision.paths if supervision else [])]
         media.check_outputs(self.outputs, files, overwrite)
         for output in self.outputs:
             media.remove_drafts(output)
         with ExitStack() as stack:
-            write = None
+            write, remarks = None, []
             if self._is_video:
                 like = np.zeros(
                     chosen.first.shape[:2] + first.shape[2:], f"uint{depth}" if depth else chosen.first.dtype
                 )
                 encoding = self._named("rate", "codec", "crf")
-                writer = media.open_writer(self.output, like, source=chosen.clip, frames=chosen.frames, **encoding)
-                write = stack.enter_context(writer).write
+                opening = media.open_writer(self.output, like, source=chosen.clip, frames=chosen.frames, **encoding)
+                writer = stack.enter_context(opening)
+                write, remarks = writer.write, writer.remarks
             with show_progress(self._plan(chosen, depth)) as progress:
                 result = self._restore(chosen, supervision, work, progress, write)
             media.check_outputs(self.outputs, files, overwrite)  # hours may have passed
             before_writing()
+        result = replace(result, remarks=[*chosen.clip.remarks, *result.remarks, *remarks])
         still = None if self._is_video else np.asarray(result.image)  # type: ignore[union-attr]
         if still is not None:
-            media.write_still(self.output, still)
+            media.write_still(self.output, still, source=chosen.clip, frames=chosen.frames)
         if options["json"] is not None:
             text = json.dumps(record(result, chosen.clip, dict(options)), indent=2)
             media.write_whole(Path(options["json"]), f"{text}\n".encode())
@@ -126,11 +131,17 @@ class Job:
         return {name: self.options[name] for name in names}
 
     def _open(self) -> tuple[Chosen, media.Clip | None]:
-        options, clip = self.options, media.open_clip(*self.options["inputs"])
+        options, clip = (
+            self.options,
+            media.open_clip(*self.options["inputs"], **self._named("bayer", "axes", "channel")),
+        )
         indices = range(len(clip))[parse_frames(options["frames"])]
         roi = None if options["roi"] is None else parse_roi(options["roi"])
         supervision = None if options["supervision"] is None else media.open_clip(options["supervision"])
-        return Chosen(clip, slice(indices.start, indices.stop, indices.step), roi), supervision
+        frames = slice(indices.start, indices.stop, indices.step)
+        if media.depth_to_write(self.output, np.dtype(np.float32), options["bit_depth"], options["codec"]):
+            clip, supervision = clip.unsigned(frames, roi), supervision and supervision.unsigned()
+        return Chosen(clip, frames, roi), supervision
 
     def _depth(self, chosen: Chosen) -> int | None:
         return media.depth_to_write(self.output, chosen.first.dtype, self.options["bit_depth"], self.options["codec"])

@@ -7,6 +7,8 @@ import typer
 
 from turbulence.errors import InputError
 
+_READING = "An input that can be read in several ways"
+
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one")
 ]
@@ -14,6 +16,19 @@ Frames = Annotated[
     str, typer.Option(metavar="A:B[:STEP]", help="Use frames A to B - 1, counted from 0.", show_default="all")
 ]
 BitDepth = Annotated[Literal[8, 16] | None, typer.Option(help="Bits per sample.", show_default="the input's")]
+Bayer = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATTERN", help="The input's mosaic: RGGB, GRBG, GBRG, BGGR or none.", rich_help_panel=_READING
+    ),
+]
+Axes = Annotated[
+    str | None,
+    typer.Option(metavar="ORDER", help="The axes of a stack, such as THW, HWT or TCHW.", rich_help_panel=_READING),
+]
+Channel = Annotated[
+    int | None, typer.Option(metavar="N", help="Read one channel, counted from 0.", rich_help_panel=_READING)
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 
 

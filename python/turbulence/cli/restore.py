@@ -8,9 +8,10 @@ from turbulence import media
 from turbulence.cli.allocator import keep_freed_memory
 from turbulence.cli.data_set import STEM, restore_data_set
 from turbulence.cli.job import FIT_OPTIONS, Job
-from turbulence.cli.options import BitDepth, Device, Frames, Overwrite, parse_frames, parse_roi
+from turbulence.cli.options import Axes, Bayer, BitDepth, Channel, Device, Frames, Overwrite, parse_frames, parse_roi
 from turbulence.cli.sharing import share_out, take_own_gpu
 from turbulence.errors import InputError
+from turbulence.media.reading import Choices
 
 FOR_STILLS = ("keep",)
 FOR_VIDEO = ("supervision", "codec", "crf", "rate", *FIT_OPTIONS)
@@ -52,6 +53,9 @@ def restore(
     ] = "default",
     frames: Frames = ":",
     roi: Annotated[str | None, Option(metavar="X,Y,W,H", help="Restore only this rectangle, in pixels.")] = None,
+    bayer: Bayer = None,
+    axes: Axes = None,
+    channel: Channel = None,
     keep: Annotated[
         float | None,
         Option(metavar="SHARE", help="The share of the frames that a still uses.", show_default="the sharper half"),
@@ -99,6 +103,7 @@ def restore(
             flag = f"--{'no-' * (options[name] is False)}{name}"
             meant, asked = ("a still", "video") if is_video else ("video", "a still")
             raise InputError(f"{flag} is for {meant}, but {output} is {asked}.")
+    Choices.of(bayer, axes, channel)
     parse_frames(frames)
     if roi is not None:
         parse_roi(roi)

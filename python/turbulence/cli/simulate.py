@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import turbulence
 from turbulence import media
-from turbulence.cli.options import BitDepth, Device, Frames, Overwrite, parse_frames
+from turbulence.cli.options import Axes, Bayer, BitDepth, Channel, Device, Frames, Overwrite, parse_frames
 from turbulence.cli.progress import show_progress
 from turbulence.cli.text import say, say_wrote
 from turbulence.errors import InputError
@@ -59,6 +59,9 @@ def simulate(
     noise: Annotated[float, _number(_MODEL, "SIGMA", "The sensor's noise, as a share of white.", True)] = 0.0,
     count: Annotated[int | None, Option(metavar="N", help="The frames to make of a still.", show_default="1")] = None,
     frames: Frames = ":",
+    bayer: Bayer = None,
+    axes: Axes = None,
+    channel: Channel = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same air.")] = 0,
     truth: Annotated[
         str | None, Option(metavar="FILE", help="Write the tilts and Zernike coefficients to this .npz.")
@@ -75,7 +78,9 @@ def simulate(
     """Show a picture or a video as if through turbulent air."""
     if d_over_r0 is None and cn2 is None:
         raise InputError("Give the turbulence's strength: --d-over-r0, such as 2, or --cn2 with the physical values.")
-    selection, clip = parse_frames(frames), media.open_clip(*inputs)
+    selection, clip = parse_frames(frames), media.open_clip(*inputs, bayer=bayer, axes=axes, channel=channel)
+    if media.depth_to_write(output, np.dtype(np.float32), bit_depth, codec):
+        clip = clip.unsigned(selection)
     first = next(clip.select(selection))
     available = len(range(len(clip))[selection])
     total = available if count is None else count
@@ -87,6 +92,7 @@ def simulate(
     def checked(frame: np.ndarray) -> np.ndarray:
         if depth is not None:
             media.check_fits_integers(frame)
+            media.check_highlights(frame)
         return frame
 
     if not media.wants_video(output):
@@ -94,7 +100,7 @@ def simulate(
     if truth is not None and not truth.lower().endswith(".npz"):
         raise InputError(f"--truth must end in .npz, got {truth}.")
     outputs = [output] if truth is None else [output, truth]
-    read = [*map(Path, inputs), *clip.files, *([] if map_file is None else [Path(map_file)])]
+    read = [*clip.paths, *([] if map_file is None else [Path(map_file)])]
     strength = d_over_r0 if map_file is None else _read_map(Path(map_file), d_over_r0)
     media.check_outputs(outputs, read, overwrite)
 
@@ -111,7 +117,7 @@ def simulate(
     made: Iterator[Any] = turbulence.simulate_stream(source, **settings)
 
     like = first if depth is None else np.empty_like(first, f"uint{depth}")
-    timing = {"source": clip, "frames": selection} if count is None else {}
+    timing: dict[str, Any] = {"source": clip, "frames": selection} if count is None else {}
     with ExitStack() as stack:
         record = None if truth is None else stack.enter_context(open_archive(Path(truth)))
         write = stack.enter_context(_open_output(output, like, rate=rate, codec=codec, crf=crf, **timing))
@@ -123,6 +129,8 @@ def simulate(
                 record.append(tilt=each.tilt, zernike=each.zernike)
                 record.fixed = {"modes": np.array(each.modes), "spacing": np.array(each.spacing)}
             progress("simulating", done / total)
+    for remark in clip.remarks:
+        say(remark)
     say_wrote(outputs)
 
 
@@ -135,12 +143,16 @@ def _check_one_picture(output: str, total: int, **video_options: object) -> None
 
 
 @contextmanager
-def _open_output(output: str, like: np.ndarray, **options: Any) -> Iterator[Callable[[np.ndarray], None]]:
+def _open_output(
+    output: str, like: np.ndarray, source: media.Clip | None = None, frames: slice = slice(None), **options: Any
+) -> Iterator[Callable[[np.ndarray], None]]:
     if media.wants_video(output):
-        with media.open_writer(output, like, **options) as writer:
+        with media.open_writer(output, like, source=source, frames=frames, **options) as writer:
             yield writer.write
+        for remark in writer.remarks:
+            say(remark)
     else:
-        yield lambda frame: media.write_still(output, frame)
+        yield lambda frame: media.write_still(output, frame, source=source, frames=frames)
 
 
 def _read_map(path: Path, d_over_r0: float | None) -> np.ndarray:

@@ -51,10 +51,11 @@ class ScoredFrames:
 
     @classmethod
     def open(cls, source: Source, name: str) -> Self:
-        paths = []
         if isinstance(source, str | os.PathLike):
             name, source = os.fspath(source), media.open_clip(source)
-            paths = [Path(name), *source.files]
+        elif isinstance(source, media.Clip):
+            name = str(source.paths[0])
+        paths = source.paths if isinstance(source, media.Clip) else []
         if is_one_picture(source):
             source = [source]  # type: ignore[list-item]
         if not (hasattr(source, "__len__") and len(source)):

@@ -7,7 +7,7 @@ from turbulence.media.clip import Clip, describe
 from turbulence.media.formats import wants_video
 from turbulence.media.inputs import Input, open_clip, split_inputs
 from turbulence.media.outputs import check_outputs, is_written, remove_drafts, write_whole
-from turbulence.media.precision import check_fits_integers, check_levels, typical_frame
+from turbulence.media.precision import check_fits_integers, check_highlights, check_levels, typical_frame
 from turbulence.media.still_writer import depth_to_write, write_still
 from turbulence.media.stills import read_still
 from turbulence.media.writers import Writer, open_writer
@@ -17,6 +17,7 @@ __all__ = [
     "Input",
     "Writer",
     "check_fits_integers",
+    "check_highlights",
     "check_levels",
     "check_outputs",
     "depth_to_write",

@@ -12,9 +12,9 @@ from numpy.lib import format as npy_format
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip
-from turbulence.media.formats import check_count
-from turbulence.media.reading import reading
-from turbulence.media.samples import Layout, Samples, map_array
+from turbulence.media.layout import Layout
+from turbulence.media.reading import Choices, reading
+from turbulence.media.samples import Samples
 
 
 class _Header(NamedTuple):
@@ -32,38 +32,34 @@ def _read_header(file: IO[bytes]) -> _Header:
 
 
 class _Array(Clip):
-    def __init__(self, path: Path, header: _Header, length: int) -> None:
+    def __init__(self, path: Path, header: _Header, length: int, choices: Choices) -> None:
         if header.dtype.kind not in "buif":
             raise InputError(f"{path} holds {header.dtype} data, not pixels. Save one array of real numbers.")
-        self._header, self._layout = header, Layout.of(path, header.shape)
-        self._size = math.prod(self._layout.shape) * header.dtype.itemsize
-        check_count(path, self._layout.count)
-        present = (length - header.offset) // self._size
-        cut_short = present < self._layout.count
-        super().__init__([path], 1 + (0 if header.fortran else present) if cut_short else self._layout.count, cut_short)
+        self._header, self._layout = header, Layout.of(path, header.shape, choices)
+        missing = self._layout.missing(length - header.offset, header.dtype, header.fortran)
+        super().__init__([path], self._layout.count - max(missing - 1, 0), missing > 0, choices)
+        self._check_time_is_first()
+
+    def _samples(self, stored: np.ndarray) -> Samples:
+        return Samples(self._layout.picture(stored), picked=self._layout.channel is not None)
 
 
 class Npy(_Array):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, choices: Choices) -> None:
         with reading(path, Exception), path.open("rb") as file:  # NumPy parses the header as Python source
-            super().__init__(path, _read_header(file), path.stat().st_size)
+            super().__init__(path, _read_header(file), path.stat().st_size, choices)
 
     def _decode(self, indices: Sequence[int]) -> Iterator[Samples]:
         _, fortran, dtype, offset = self._header
-        shape = self._layout.shape
         with reading(self.files[0]), self.files[0].open("rb") as file:
             for index in indices:
-                if fortran:  # each frame is spread over the whole file
-                    stored = map_array(file, offset, dtype, (len(self), *shape), fortran)[index]
-                else:
-                    stored = map_array(file, offset + index * self._size, dtype, shape)
-                yield Samples(self._layout.picture(stored))
+                yield self._samples(self._layout.mapped(file, offset, dtype, index, fortran))
 
 
 class Npz(_Array):
     """The one stack in an archive. It can't be mapped, so it is read on from its start."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, choices: Choices) -> None:
         with reading(path, Exception), zipfile.ZipFile(path) as archive:
             stacks = {}
             for member in archive.infolist():
@@ -73,14 +69,16 @@ class Npz(_Array):
         if len(stacks) != 1:
             raise InputError(f"{path} holds {len(stacks)} arrays that could be frames. Save the right one as .npy.")
         ((self._member, header),) = stacks.items()
-        if header.fortran:
-            raise InputError(f"{path} is in Fortran order, so no frame can be read by itself. Save it as .npy.")
-        super().__init__(path, header, self._member.file_size)
+        super().__init__(path, header, self._member.file_size, choices)
 
     def _decode(self, indices: Sequence[int]) -> Iterator[Samples]:
-        path = self.files[0]
+        path, header, layout = self.files[0], self._header, self._layout
+        size = math.prod(layout.frame_shape) * header.dtype.itemsize
         with reading(path, Exception), zipfile.ZipFile(path) as archive, archive.open(self._member) as file:
+            if header.fortran or not layout.frames_apart:  # no frame can be read by itself
+                whole = npy_format.read_array(file)
+                yield from (self._samples(whole[layout.frame(index)]) for index in indices)
+                return
             for index in indices:
-                file.seek(self._header.offset + index * self._size)
-                stored = np.frombuffer(file.read(self._size), self._header.dtype).reshape(self._layout.shape)
-                yield Samples(self._layout.picture(stored))
+                file.seek(header.offset + index * size)
+                yield self._samples(np.frombuffer(file.read(size), header.dtype).reshape(layout.frame_shape))

@@ -1,6 +1,7 @@
-"""How footage is shown: its timing, colour tags, pixel shape and sound. Video output takes these from its source."""
+"""How footage is shown: its timing, colour tags, pixel shape, sound and date. Outputs take these from its source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -32,6 +33,7 @@ class Playback:
     colour: Colour = Colour()
     aspect: Fraction | None = None  # a pixel's width over its height
     sound: Sound | None = None
+    created: datetime | None = None  # when the recording began
 
     def time(self, index: int) -> Fraction:
         """Seconds from the first frame to this one. Past the last stamp, frames follow at the mean rate.
@@ -44,4 +46,13 @@ class Playback:
 
     def at_rate(self, rate: Fraction) -> Self:
         """Evenly spaced frames, which the sound would no longer match."""
-        return type(self)(rate, 1 / rate, colour=self.colour, aspect=self.aspect)
+        return replace(self, rate=rate, tick=1 / rate, stamps=(0, 1), sound=None)
+
+
+def parse_time(text: object) -> datetime | None:
+    """ISO 8601, or else None, as for the year 1 of a clock that was never set."""
+    try:
+        time = datetime.fromisoformat(str(text).strip())
+    except ValueError:
+        return None
+    return time if time.year > 1900 else None

@@ -5,9 +5,11 @@ import numpy as np
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip, Region
 from turbulence.media.formats import Output, wants_video
+from turbulence.media.reading import spread
 
 _FEWEST_LEVELS = 12  # of the output's, that deeper footage must span
 _SAMPLE = 5  # frames
+_OVERSHOOT = 0.5  # of white, that noise and sharpening may add
 
 
 def _extremes(frame: np.ndarray) -> tuple[float, float]:
@@ -23,8 +25,7 @@ def typical_frame(clip: Clip, frames: slice = slice(None), roi: Region | None = 
     first, indices = clip.first(frames, roi), range(len(clip))[frames]
     if first.dtype == np.uint8:  # fits any output
         return first
-    spread = sorted({indices[(2 * part + 1) * len(indices) // (2 * _SAMPLE)] for part in range(_SAMPLE)})
-    found = [frame for frame in clip.take(spread, roi) if frame is not None] or [first]
+    found = [frame for frame in clip.take(spread(indices, _SAMPLE), roi) if frame is not None] or [first]
     return sorted(found, key=lambda frame: np.ptp(_extremes(frame)))[len(found) // 2]
 
 
@@ -36,7 +37,16 @@ def check_fits_integers(frame: np.ndarray) -> None:
     if low < -0.1 or high > 1.1:  # noise and highlights may stray a little
         raise InputError(
             f"The input's values run from about {low:.4g} to {high:.4g}, and 8 or 16 bits keep only 0 to 1. "
-            "Write a .tif, without --bit-depth."
+            "Write a .tif, or a folder/ of TIFFs for video, without --bit-depth."
+        )
+
+
+def check_highlights(frame: np.ndarray) -> None:
+    """A star or a glint is a few pixels, and may be all that the footage is for."""
+    if frame.dtype.kind == "f" and not -_OVERSHOOT <= frame.min() <= frame.max() <= 1 + _OVERSHOOT:
+        raise InputError(
+            f"The input's values reach from {frame.min():.4g} to {frame.max():.4g}, and 8 or 16 bits keep only 0 to 1. "
+            "Write a .tif, or a folder/ of TIFFs for video, without --bit-depth."
         )
 
 

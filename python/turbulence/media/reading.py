@@ -2,15 +2,40 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from turbulence.errors import InputError
+from turbulence.media.bayer import PATTERNS
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """How to read a file that can be read in more than one way."""
+
+    bayer: str | None = None
+    axes: str | None = None
+    channel: int | None = None
+    single: bool = False  # the file must be one frame
+
+    @classmethod
+    def of(cls, bayer: str | None, axes: str | None, channel: int | None) -> Self:
+        """From a user's words, in any case."""
+        if bayer is not None and (bayer := bayer.upper()) not in (*PATTERNS, "NONE"):
+            raise InputError(f"--bayer must be {', '.join(PATTERNS)} or none; got '{bayer}'.")
+        if axes is not None and "".join(sorted(axes := axes.upper())) not in ("HW", "HTW", "CHW", "CHTW"):
+            raise InputError(
+                f"--axes must be H, W and any of T and C, in the array's order, such as HWT; got '{axes}'."
+            )
+        if channel is not None and channel < 0:
+            raise InputError(f"--channel counts from 0; got {channel}.")
+        return cls(bayer, axes, channel)
 
 
 class Damaged(InputError):
@@ -43,6 +68,15 @@ def attempt(decode: Callable[[_T], _U], argument: _T) -> _U | Damaged:
         return decode(argument)
     except Damaged as error:
         return error
+
+
+def spread(indices: range, count: int) -> list[int]:
+    """Up to `count` of them, evenly spaced and clear of the ends.
+
+    >>> spread(range(100), 5)
+    [10, 30, 50, 70, 90]
+    """
+    return sorted({indices[(2 * part + 1) * len(indices) // (2 * count)] for part in range(count) if indices})
 
 
 def orient(frame: np.ndarray, transpose: bool, flip_x: bool, flip_y: bool) -> np.ndarray:

@@ -6,9 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from turbulence.errors import InputError
 from turbulence.media.bayer import demosaic
-from turbulence.media.formats import check_size
+from turbulence.media.dead_pixels import fill
 from turbulence.media.reading import Damaged, damaged
 
 
@@ -22,19 +21,40 @@ class Samples:
     zero: float = 0  # a value is scale * sample + zero
     white_is_zero: bool = False
     mosaic: str | None = None  # the colours of the first two pixels of the first two rows, such as "RGGB"
+    undefined: int | None = None  # the sample that stands for no value
+    picked: bool = False  # the array is already the chosen channel
+    channel: int | None = None  # of RGB, once developed
 
     def blank(self) -> np.ndarray:
         """Zeros of the whole frame's shape and dtype, at no cost."""
+        shape = (*self.array.shape, 3) if self.mosaic else self.array.shape
         zero = self._values(np.zeros(1, self.array.dtype))
-        return np.broadcast_to(zero, (*self.array.shape, 3) if self.mosaic else self.array.shape)
+        return np.broadcast_to(zero, shape if self.channel is None else shape[:2])
+
+    def holes(self, rows: slice, columns: slice) -> np.ndarray:
+        """Where samples hold no value."""
+        samples = self.array[rows, columns]
+        if samples.dtype.kind == "f":
+            return ~np.isfinite(samples)
+        return np.zeros(0, bool) if self.undefined is None else samples == self.undefined
 
     def develop(self, rows: slice, columns: slice) -> np.ndarray:
         """Unsigned samples of up to 16 bits go to the full scale of uint8 or uint16. Others become floats."""
         if self.mosaic is None:
-            return np.asarray(np.require(self._values(self.array[rows, columns]), requirements=["C", "A", "W"]))
-        top, left = (max(part.start - 2, 0) // 2 * 2 for part in (rows, columns))  # with neighbours, and in phase
-        rgb = demosaic(self._values(self.array[top : rows.stop + 2, left : columns.stop + 2]), self.mosaic)
-        return np.ascontiguousarray(rgb[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left])
+            frame = self._filled(rows, columns)
+        else:
+            top, left = (max(part.start - 2, 0) // 2 * 2 for part in (rows, columns))  # with neighbours, and in phase
+            rgb = demosaic(self._filled(slice(top, rows.stop + 2), slice(left, columns.stop + 2)), self.mosaic)
+            frame = rgb[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+        frame = frame if self.channel is None else frame[..., self.channel]
+        return np.asarray(np.require(frame, requirements=["C", "A", "W"]))
+
+    def _filled(self, rows: slice, columns: slice) -> np.ndarray:
+        values, holes = self._values(self.array[rows, columns]), self.holes(rows, columns)
+        values = fill(values, holes, 2 if self.mosaic else 1) if holes.any() else values
+        if values.dtype.kind == "f" and (self.scale, self.zero) != (1, 0) and not np.isfinite(values).all():
+            raise Damaged("has values that overflow its scaling")
+        return values
 
     def _values(self, samples: np.ndarray) -> np.ndarray:
         kind, size = samples.dtype.kind, samples.itemsize
@@ -45,10 +65,7 @@ class Samples:
                 values: np.ndarray = samples.astype(
                     np.float64 if size > 4 or (size == 4 and kind != "f") else np.float32
                 )
-                values = values if (self.scale, self.zero) == (1, 0) else values * self.scale + self.zero
-            if not np.isfinite(values).all():
-                raise Damaged("has pixels that are NaN or infinite")
-            return values
+                return values if (self.scale, self.zero) == (1, 0) else values * self.scale + self.zero
         dtype, bits = np.dtype(f"u{size}"), 1 if kind == "b" else self.bits or 8 * size
         if bits < 8 * size:
             if samples.max() >= 2**bits:
@@ -66,33 +83,3 @@ def map_array(
         return np.memmap(file, dtype, "r", offset, shape, "F" if fortran else "C")
     except (ValueError, OverflowError) as error:  # the file ends too soon
         raise damaged(Path(file.name)) from error
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How the axes of a bare array divide into frames."""
-
-    count: int
-    shape: tuple[int, ...]  # of one stored frame
-    channel_axis: int | None
-
-    @classmethod
-    def of(cls, path: Path, shape: tuple[int, ...], three_planes_are_rgb: bool = False) -> "Layout":
-        """([T,] H, W[, C]) or (T, C, H, W). No frame is as narrow as four pixels, which tells them apart."""
-        if len(shape) in (3, 4) and shape[-1] in (1, 3, 4):
-            axis, frame, size = -1, shape[-3:], shape[-3:-1]
-        elif (len(shape) == 4 and shape[1] in (1, 3, 4)) or (three_planes_are_rgb and shape[:-2] == (3,)):
-            axis, frame, size = 0, shape[-3:], shape[-2:]
-        else:
-            axis, frame, size = None, shape[-2:], shape[-2:]
-        if len(frame) < 2 or len(shape) > len(frame) + 1 or min(shape) < 1:
-            raise InputError(f"{path} holds an array of shape {shape}; frames are (T, H, W[, 3]) or (T, 3, H, W).")
-        check_size(path, size[1], size[0])
-        return cls(shape[0] if len(shape) > len(frame) else 1, frame, axis)
-
-    def picture(self, stored: np.ndarray) -> np.ndarray:
-        """A view of a stored frame as (H, W[, 3]), less its alpha."""
-        if self.channel_axis is None:
-            return stored
-        channels = np.moveaxis(stored, self.channel_axis, -1)
-        return channels[..., 0] if channels.shape[-1] == 1 else channels[..., :3]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from turbulence.media.containers import open_container
+from turbulence.media.containers import exact, open_container
 from turbulence.media.encoders import Container
 from turbulence.media.playback import Playback
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _LEAD_IN = 1  # seconds decoded before a cut, since a packet of sound depends on those before it
 _LONGEST_GAP = 300  # seconds; a longer one is a corrupt timestamp, and its silence would fill the memory
+_JITTER = Fraction(1, 20)  # seconds by which a sound packet's timestamp may be off
 _BITS_PER_CHANNEL = 96_000  # a second, for AAC and Opus
 _LOSSY_RATE = 48_000  # which both take
 _KEPT_TAGS = ("language", "title")
@@ -26,19 +28,11 @@ Timed = tuple[Fraction, "Packet"]
 
 def add_sound(output: "OutputContainer", kind: Container, playback: Playback, stack: ExitStack) -> Iterator[Timed]:
     """Add the source's tracks to `output`. Gives their packets in order, each with its time in seconds."""
-    from av.stream import Discard
-
     if playback.sound is None:
         return iter(())
     start, end = playback.stamps[0] * playback.tick, playback.stamps[-1] * playback.tick
-    with open_container(playback.sound.path) as probe:
-        numbers = [each.index for each in probe.streams.audio if each.codec_context and each.codec_context.sample_rate]
     tracks = []
-    for number in numbers:
-        source = stack.enter_context(open_container(playback.sound.path))
-        (track,) = (each for each in source.streams.audio if each.index == number)
-        for other in source.streams:
-            other.discard = Discard.default if other is track else Discard.all
+    for source, track in _tracks(playback.sound.path, stack):
         if playback.sound.whole and track.codec_context.codec.canonical_name.startswith(kind.copies):
             target = output.add_stream_from_template(track)
             # Only MP4 and MOV can hide the packets that prime a decoder; elsewhere they would delay the picture.
@@ -48,6 +42,75 @@ def add_sound(output: "OutputContainer", kind: Container, playback: Playback, st
             tracks.append(_encode(_cut(source, track, start, end), target))
         target.metadata.update({key: _valid(text) for key, text in track.metadata.items() if key in _KEPT_TAGS})
     return heapq.merge(*tracks, key=lambda timed: timed[0])
+
+
+def sound_remarks(playback: Playback) -> list[str]:
+    """A sentence for each track that is damaged where it goes with the frames."""
+    if playback.sound is None:
+        return []
+    path, start, end = playback.sound.path, playback.stamps[0] * playback.tick, playback.stamps[-1] * playback.tick
+    with ExitStack() as stack:
+        lost = [_lost_seconds(source, track, start, end) for source, track in _tracks(path, stack)]
+    return [
+        f"{float(seconds):.2f} s of sound track {number} of {path} is damaged or mistimed, and so silent."
+        for number, seconds in enumerate(lost, 1)
+        if seconds >= 0.005
+    ]
+
+
+def _tracks(path: Path, stack: ExitStack) -> Iterator[tuple["InputContainer", "AudioStream"]]:
+    """Each in a container of its own, so that they can be read side by side."""
+    from av.stream import Discard
+
+    with open_container(path) as probe:
+        numbers = [each.index for each in probe.streams.audio if each.codec_context and each.codec_context.sample_rate]
+    for number in numbers:
+        source = stack.enter_context(open_container(path))
+        (track,) = (each for each in source.streams.audio if each.index == number)
+        for other in source.streams:
+            other.discard = Discard.default if other is track else Discard.all
+        yield source, track
+
+
+def _lost_seconds(source: "InputContainer", track: "AudioStream", start: Fraction, end: Fraction) -> Fraction:
+    """The packets that give no sound, and the gaps between those that do. A track may begin late or end early."""
+    import av
+
+    def within(first: Fraction, last: Fraction) -> Fraction:
+        return max(min(last, end) - max(first, start), Fraction(0))
+
+    lost, reached = Fraction(0), None
+    _seek(source, start)
+    try:
+        for packet in source.demux(track):
+            if packet.pts is None:
+                continue
+            time, length = packet.pts * exact(packet.time_base), (packet.duration or 0) * exact(packet.time_base)
+            if reached is not None and time + length < reached - _JITTER:  # as after a join; it is not played
+                lost += length * (reached < end)
+                continue
+            if reached is not None and time > reached + _JITTER:
+                lost += within(reached, time)
+            if time >= end:
+                break
+            try:
+                heard = sum(Fraction(frame.samples, frame.rate) for frame in track.decode(packet))
+            except av.FFmpegError:
+                heard = None
+            reached = time + (length or heard or 0)
+            if heard is None or packet.is_corrupt:
+                lost += within(time, reached)
+    except (av.InvalidDataError, av.MemoryError):
+        lost += within(reached or start, end)
+    return lost
+
+
+def _seek(source: "InputContainer", start: Fraction) -> None:
+    import av
+
+    if start > _LEAD_IN:
+        with suppress(av.FFmpegError):  # a file with no index is read from its beginning
+            source.seek(int((start - _LEAD_IN) * av.time_base))
 
 
 def _valid(tag: str) -> str:
@@ -121,9 +184,7 @@ def _overlapping(
 ) -> Iterator["AudioFrame"]:
     import av
 
-    if start > _LEAD_IN:
-        with suppress(av.FFmpegError):  # a file with no index is read from its beginning
-            source.seek(int((start - _LEAD_IN) * av.time_base))
+    _seek(source, start)
     reached = start
     for packet in _packets(source, track):
         with suppress(av.FFmpegError):  # a damaged packet becomes silence

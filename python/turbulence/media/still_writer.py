@@ -1,17 +1,27 @@
 """A frame as an image file."""
 
 import io
+import math
+import struct
+import zlib
+from datetime import datetime
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
 
 from turbulence.errors import InputError
+from turbulence.media.clip import Clip
 from turbulence.media.encoders import container_of
 from turbulence.media.formats import TIFF_SUFFIXES, Output, names_folder, wants_video
-from turbulence.media.outputs import write_whole
+from turbulence.media.outputs import check_outputs, write_whole
+from turbulence.media.playback import Playback
 
 JPEG_QUALITY = 98
+_EXIF_TIME = "%Y:%m:%d %H:%M:%S"
+_PNG_HEADER = 33  # bytes of the signature and IHDR
 
 
 def depth_to_write(
@@ -39,32 +49,55 @@ def depth_to_write(
     return bit_depth
 
 
-def write_still(path: str | Path, frame: np.ndarray) -> None:
-    """Write a frame, whole or not at all, in the format that the suffix names. The format must hold its dtype."""
+def write_still(
+    path: str | Path, frame: np.ndarray, *, source: Clip | None = None, frames: slice = slice(None)
+) -> None:
+    """Write a frame, whole or not at all, in the format that the suffix names. The format must hold its dtype.
+
+    The picture gets the creation time and pixel aspect that `source` has for `frames`, and never replaces any of it.
+    """
     if depth_to_write(path, frame.dtype) is not None:
         raise InputError(f"{path} can't hold {frame.dtype} pixels. Write a TIFF, or lower the bit depth.")
-    write_whole(Path(path), encode_still(frame, Path(path).suffix.lower()))
+    if source is not None:
+        check_outputs([path], source.paths, overwrite=True)
+    playback = Playback() if source is None else source.playback(frames)
+    write_whole(Path(path), encode_still(frame, Path(path).suffix.lower(), playback))
 
 
-def encode_still(frame: np.ndarray, suffix: str) -> bytes:
-    return _encode_tiff(frame) if suffix in TIFF_SUFFIXES else _encode_with_opencv(frame, suffix)
-
-
-def _encode_tiff(frame: np.ndarray) -> bytes:
+def encode_still(frame: np.ndarray, suffix: str, playback: Playback) -> bytes:
+    created, aspect = playback.created, (playback.aspect or Fraction(1)).limit_denominator(200)
+    density = None if aspect == 1 else (aspect.denominator, aspect.numerator)  # wide pixels are sparse across
+    if suffix == ".png":
+        return _encode_png(frame, density, created)
     buffer = io.BytesIO()
-    tifffile.imwrite(buffer, frame, photometric="rgb" if frame.ndim == 3 else "minisblack")
+    if suffix in TIFF_SUFFIXES:
+        photometric, time = "rgb" if frame.ndim == 3 else "minisblack", created and created.strftime(_EXIF_TIME)
+        tifffile.imwrite(buffer, frame, photometric=photometric, resolution=density, resolutionunit=1, datetime=time)
+    else:
+        from PIL import Image
+        from PIL.ExifTags import IFD, Base
+
+        options: dict[str, Any] = {"quality": JPEG_QUALITY, "subsampling": "4:4:4"}
+        if density:  # in dots an inch, and near the usual number
+            options["dpi"] = [each * math.ceil(72 / density[0]) for each in density]
+        if created:
+            exif = options["exif"] = Image.Exif()
+            exif[Base.DateTime] = exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = created.strftime(_EXIF_TIME)
+            if created.tzinfo:
+                exif.get_ifd(IFD.Exif)[Base.OffsetTimeOriginal] = created.isoformat()[-6:]
+        Image.fromarray(frame).save(buffer, "BMP" if suffix == ".bmp" else "JPEG", **options)
     return buffer.getvalue()
 
 
-def _encode_with_opencv(frame: np.ndarray, suffix: str) -> bytes:
+def _encode_png(frame: np.ndarray, density: tuple[int, int] | None, created: datetime | None) -> bytes:
+    """Pillow writes no 16-bit RGB, and OpenCV no such chunks."""
     import cv2
 
-    jpeg = [
-        *(cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY),
-        *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
-    ]
-    bgr = frame[..., ::-1] if frame.ndim == 3 else frame
-    succeeded, data = cv2.imencode(suffix, bgr, jpeg if suffix in (".jpg", ".jpeg") else [])
+    succeeded, encoded = cv2.imencode(".png", frame[..., ::-1] if frame.ndim == 3 else frame)
     if not succeeded:
-        raise RuntimeError(f"OpenCV could not encode a {suffix} file")
-    return data.tobytes()
+        raise RuntimeError("OpenCV could not encode a .png file")
+    chunks = [b"pHYs" + struct.pack(">IIx", *density)] if density else []
+    chunks += [b"tEXtCreation Time\0" + created.isoformat().encode()] if created else []
+    tags = b"".join(struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks)
+    data = encoded.tobytes()
+    return data[:_PNG_HEADER] + tags + data[_PNG_HEADER:]

@@ -54,17 +54,22 @@ class Timeline:
         """The last key that has no more than `index` frames before it, or the one so many `further` back."""
         return self.keys[max(bisect_right(self.keys, index, key=lambda key: key.frames_before) - 1 - further, 0)]
 
-    def packets(self, key: Key) -> Iterator[tuple[int, "Packet"]]:
-        """The packets from `key` on, with their numbers, and last an empty one that drains the decoder."""
+    def packets(self, key: Key, threads: int | None = None) -> Iterator[tuple[int, "Packet"]]:
+        """The packets from `key` on, with their numbers, and last an empty one that drains the decoder.
+
+        Given `threads`, where 0 is any number, their stream is ready to decode them.
+        """
         import av
 
         for seek in (True, False) if key.number else (False,):  # seeking is not exact in every container
             with open_video(self.path) as (container, stream):
                 packets, skip = _packets(container, stream), key.number
-                pixels = stream.codec_context.format
-                if key.number and pixels and pixels.has_palette:  # which only the first packet brings
-                    decode(stream, next(packets))
-                    skip -= 1
+                if threads is not None:
+                    stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
+                    if key.number:  # the first packet alone may bring a palette, or name an encoder with known bugs
+                        decode(stream, next(packets))
+                        stream.codec_context.flush_buffers()
+                        skip -= 1
                 if not seek:
                     yield from enumerate(islice(packets, skip, None), key.number)
                     return
@@ -126,17 +131,33 @@ def read_timeline(path: Path) -> Timeline:
             timeline = timeline or _from_packets(path, container, stream)
     timeline = timeline or _from_frames(path)
     timeline.cut_short |= cut_short
+    if kind == "apng":  # every frame is marked as a key, though it may be drawn over the one before
+        del timeline.keys[1:]
     return timeline
 
 
 def _packets(container: "InputContainer", stream: "VideoStream") -> Iterator["Packet"]:
     """Empty packets, which stand for dropped frames, are left out; only the last has no timestamp."""
     in_order = container.format.name == "avi"  # which has no showing times; FFmpeg's guesses go wrong at damage
-    for packet in container.demux(stream):
+    packets = container.demux(stream)
+    for packet in _blaming_rightly(packets) if container.format.name == "mpegts" else packets:
         if in_order:
             packet.pts = packet.dts
         if packet.size or packet.dts is None:
             yield packet
+
+
+def _blaming_rightly(packets: Iterator["Packet"]) -> Iterator["Packet"]:
+    """FFmpeg marks a gap in MPEG-TS on the packet before the one that it cuts.
+
+    Just before a key frame the gap may be a join of two whole recordings, so there the decoder is left to judge.
+    """
+    marked = False
+    for packet, following in pairwise(chain(packets, [None])):
+        assert packet is not None
+        cut = marked and following is not None and following.size > 0 and not following.is_keyframe
+        marked, packet.is_corrupt = packet.is_corrupt, cut
+        yield packet
 
 
 def _may_be_no_frame(stream: "VideoStream", size: int) -> bool:

@@ -14,8 +14,8 @@ from turbulence.media.clip import Clip
 from turbulence.media.containers import exact, open_video
 from turbulence.media.ffmpeg_frames import colour_of, orientation, to_array
 from turbulence.media.filters import deinterlace
-from turbulence.media.playback import DEFAULT_RATE, Playback, Sound
-from turbulence.media.reading import Damaged, damaged, reading
+from turbulence.media.playback import DEFAULT_RATE, Playback, Sound, parse_time
+from turbulence.media.reading import Choices, Damaged, damaged, reading
 from turbulence.media.samples import Samples
 from turbulence.media.timeline import Key, Timeline, decode, read_timeline
 
@@ -28,15 +28,17 @@ _LONGEST_RECOVERY = 4  # key frames, for streams that refresh the picture a stri
 class Video(Clip):
     """The main video stream of a file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, choices: Choices) -> None:
         self._timeline = read_timeline(path)
         if not self._timeline.count:
             raise InputError(f"{path} is truncated or empty: it holds no frame.")
-        super().__init__([path], self._timeline.count, self._timeline.cut_short)
+        super().__init__([path], self._timeline.count, self._timeline.cut_short, choices)
 
     def playback(self, frames: slice) -> Playback:
         path, indices = self.files[0], self._indices(frames)
-        with open_video(path) as (_, stream):
+        with open_video(path) as (container, stream):
+            tags = stream.metadata | container.metadata
+            created = parse_time(tags.get("creation_time")) or parse_time(tags.get("date"))
             rate = exact(stream.guessed_rate or stream.average_rate) or DEFAULT_RATE
             tick, origin = exact(stream.time_base) or 1 / rate, stream.start_time or 0
             aspect = exact(stream.sample_aspect_ratio) or None
@@ -55,7 +57,7 @@ class Video(Clip):
         rate = rate if 0.95 < mean_rate / rate < 1.05 else mean_rate  # the stated rate is free of rounding
         chosen = (*stamps[: -1 : indices.step], stamps[-1])
         sound = Sound(path, whole=indices.start == 0 and stop == len(self))
-        return Playback(rate / indices.step, tick, chosen, colour_of(frame), aspect, sound)
+        return Playback(rate / indices.step, tick, chosen, colour_of(frame), aspect, sound, created)
 
     def _decode(self, indices: Sequence[int]) -> Iterator[Samples | Damaged]:
         import av
@@ -132,12 +134,9 @@ def _frames_from(timeline: Timeline, key: Key, careful: bool) -> Generator["Vide
     waiting: list[tuple[int, int]] = []  # a heap of the packets inside the decoder: (rank in showing, number)
     ranks: dict[int | None, int] = {}
     suspect, opening = set(), None
-    for number, packet in timeline.packets(key):
+    for number, packet in timeline.packets(key, threads=1 if careful else 0):
         stream = packet.stream
         assert isinstance(stream, av.VideoStream)
-        if not stream.codec_context.is_open:
-            stream.codec_context.thread_type = "AUTO"
-            stream.codec_context.thread_count = 1 if careful else 0
         if packet.size:
             rank = (packet.pts or 0) if timeline.ranks is None else timeline.ranks.get(number, 0)
             opening = rank if opening is None else opening

@@ -43,6 +43,8 @@ def encode_video(
     # The index goes first, so that a browser can play while it downloads.
     options = {"movflags": "+faststart"} if kind.muxer in ("mp4", "mov") else {}
     output = av.open(f"file:{draft}", "w", kind.muxer, container_options=options)
+    if playback.created:
+        output.metadata["date" if kind.muxer == "avi" else "creation_time"] = playback.created.isoformat()
     with ExitStack() as stack:
         stack.callback(_abandon, output)
         try:

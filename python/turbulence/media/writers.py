@@ -1,7 +1,7 @@
 """Streaming frames out, to a video file or to a folder."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
@@ -11,9 +11,10 @@ import numpy as np
 from turbulence.errors import InputError, require_within
 from turbulence.media.clip import Clip, describe
 from turbulence.media.formats import MAX_FRAMES, Output, names_folder
-from turbulence.media.outputs import draft_of, frames_in, put_in_place, remove_drafts, sync, writing
+from turbulence.media.outputs import check_outputs, draft_of, frames_in, put_in_place, remove_drafts, sync, writing
 from turbulence.media.playback import Playback
 from turbulence.media.precision import typical_frame
+from turbulence.media.sound import sound_remarks
 from turbulence.media.still_writer import encode_still
 from turbulence.media.video_writer import encode_video
 
@@ -21,8 +22,9 @@ _Add = Callable[[np.ndarray], None]
 
 
 class Writer:
-    def __init__(self, add: _Add, like: np.ndarray) -> None:
+    def __init__(self, add: _Add, like: np.ndarray, remarks: list[str]) -> None:
         self._add, self._expected = add, describe(like)
+        self.remarks = remarks  # what of the source could not be kept
         self.count = 0
 
     def write(self, frame: np.ndarray) -> None:
@@ -47,16 +49,28 @@ def open_writer(
 ) -> Iterator[Writer]:
     """Write frames of the size and dtype of `first_frame`, which is not itself written.
 
-    Entering checks the options. The frames go to a hidden draft, which replaces the output only on a clean exit; call
-    `check_outputs` first to learn whether it may. A video file keeps the timestamps, colour tags and sound that
-    `source` has for `frames`, unless `rate` gives it new timing.
+    Entering checks the options. The frames go to a hidden draft, which replaces the output only on a clean exit, and
+    never replaces any of `source`. The output keeps the timestamps, tags and sound that `source` has for `frames`,
+    unless `rate` gives it new timing.
     """
+    playback = Playback()
+    if source is not None:
+        check_outputs([output], source.paths, overwrite=True)
+        playback = source.playback(frames)
+    if rate is not None:
+        require_within("the frame rate", rate, 0.001, 1000)  # Matroska counts milliseconds
+        playback = playback.at_rate(Fraction(rate).limit_denominator(1001))
     with ExitStack() as drafting, ExitStack() as encoding:
         with writing(output):
             draft = drafting.enter_context(draft_of(output))
             remove_drafts(output)
-            add = encoding.enter_context(_encoding(output, draft, first_frame, source, frames, rate, codec, crf))
-        writer = Writer(writing(output)(add), first_frame)
+            if names_folder(output):
+                add, remarks = _add_to_folder(output, draft, first_frame, playback, codec, crf), []
+            else:
+                footage = first_frame if source is None else typical_frame(source, frames)
+                video = encode_video(Path(output), draft, first_frame, footage, playback, codec, crf)
+                add, remarks = encoding.enter_context(video), sound_remarks(playback)
+        writer = Writer(writing(output)(add), first_frame, remarks)
         yield writer
         if not writer.count:
             raise InputError(f"{output} would hold no frame.")
@@ -68,24 +82,9 @@ def open_writer(
                 put_in_place(draft, Path(output))
 
 
-def _encoding(
-    output: Output,
-    draft: Path,
-    like: np.ndarray,
-    source: Clip | None,
-    frames: slice,
-    rate: float | None,
-    codec: str | None,
-    crf: float | None,
-) -> AbstractContextManager[_Add]:
-    if rate is not None:
-        require_within("the frame rate", rate, 0.001, 1000)  # Matroska counts milliseconds
-    if not names_folder(output):
-        playback = Playback() if source is None else source.playback(frames)
-        if rate is not None:
-            playback = playback.at_rate(Fraction(rate).limit_denominator(1001))
-        footage = like if source is None else typical_frame(source, frames)
-        return encode_video(Path(output), draft, like, footage, playback, codec, crf)
+def _add_to_folder(
+    output: Output, draft: Path, like: np.ndarray, playback: Playback, codec: str | None, crf: float | None
+) -> _Add:
     if codec is not None or crf is not None:
         raise InputError(f"{output} is a folder of pictures; --codec and --crf are for video files.")
     draft.mkdir()
@@ -94,10 +93,10 @@ def _encoding(
 
     def add(frame: np.ndarray) -> None:
         path = next(names)
-        path.write_bytes(encode_still(frame, suffix))
+        path.write_bytes(encode_still(frame, suffix, playback))
         sync(path)
 
-    return nullcontext(add)
+    return add
 
 
 def _replace_frames(folder: Path, draft: Path) -> None:

@@ -4,13 +4,17 @@ import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from turbulence.errors import InputError
 from turbulence.media.clip import Clip, Region
+from turbulence.media.dead_pixels import are_dead, fill, usual_share
 from turbulence.media.formats import MAX_FRAMES
+from turbulence.media.reading import spread
 from turbulence.pixels import Kind, Pictures, as_tensor
 from turbulence.preprocess.spool import Spool
 
@@ -31,10 +35,6 @@ def _crop(frame: Tensor, roi: Region | None) -> Tensor:
 def _describe(frame: Tensor) -> str:
     channels, height, width = frame.shape
     return f"{width} x {height} {'grey' if channels == 1 else 'RGB'} {str(frame.dtype).removeprefix('torch.')}"
-
-
-def _if_finite(frame: Tensor) -> Tensor | None:
-    return frame if not frame.is_floating_point() or all(end.float().isfinite() for end in frame.aminmax()) else None
 
 
 def _check(source: object, frames: slice) -> None:
@@ -73,7 +73,7 @@ class Footage:
                 self._source.append(self._checked(index, picture, roi))
             self.indices = numbers[: len(self._source)]
         if isinstance(source, Clip):
-            source.select(frames)  # refuses a selection that the clip can't give
+            source.check_not_mosaic(frames, roi)  # also refuses a selection that the clip can't give
             if len(self) <= _SHORT:
                 self._held = list(self.salvage(range(len(self))))
 
@@ -83,7 +83,7 @@ class Footage:
     def salvage(self, positions: Sequence[int]) -> Iterator[Tensor | None]:
         """The (C, H, W) frames at these rising positions, on the CPU, in the type of number that they came in.
 
-        A frame that can't be decoded, or that holds NaN or infinite values, is None.
+        A frame that can't be decoded, or that holds NaN or infinite values beyond any dead pixels, is None.
         """
         source, indices = self._source, [self.indices[position] for position in positions]
         if self._held or not indices:
@@ -91,9 +91,7 @@ class Footage:
         if isinstance(source, Clip):
             numbered = zip(indices, source.take(indices, self._roi), strict=True)
             return (None if picture is None else self._checked(index, picture, None) for index, picture in numbered)
-        if isinstance(source, Spool):
-            return (_if_finite(source[[position]][0]) for position in positions)
-        return (_if_finite(self._checked(index, source[index], self._roi)) for index in indices)
+        return (self._if_finite(self._given(position)) for position in positions)
 
     def read(self, positions: Sequence[int]) -> Iterator[Tensor]:
         """Like `salvage`, for frames that are known to be intact."""
@@ -101,6 +99,24 @@ class Footage:
             if frame is None:
                 raise InputError(f"frame {self.indices[position]} can't be decoded, or holds NaN or infinite values")
             yield frame
+
+    def _given(self, position: int) -> Tensor:
+        source, index = self._source, self.indices[position]
+        assert not isinstance(source, Clip)
+        return source[[position]][0] if isinstance(source, Spool) else self._checked(index, source[index], self._roi)
+
+    @cached_property
+    def _dead_share(self) -> float:
+        return usual_share(~self._given(position).isfinite().numpy() for position in spread(range(len(self)), 5))
+
+    def _if_finite(self, frame: Tensor) -> Tensor | None:
+        """With its dead pixels filled in."""
+        if not frame.is_floating_point() or all(end.float().isfinite() for end in frame.aminmax()):
+            return frame
+        picture = frame.double().movedim(0, -1).numpy()
+        if not are_dead(holes := ~np.isfinite(picture), self._dead_share):
+            return None
+        return torch.from_numpy(fill(picture, holes)).movedim(-1, 0).to(frame.dtype).contiguous()
 
     def _checked(self, index: int, picture: Pictures, roi: Region | None) -> Tensor:
         frame = as_tensor(picture)
