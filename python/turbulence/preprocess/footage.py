@@ -80,6 +80,16 @@ class Footage:
     def __len__(self) -> int:
         return len(self.indices)
 
+    @property
+    def whole_size(self) -> tuple[int, int]:
+        """The height and width of the source's frames, once a frame has been read."""
+        if isinstance(self._source, Clip):
+            height, width = self._source.first(slice(self.indices.start, self.indices.stop, self.indices.step)).shape[
+                :2
+            ]
+            return height, width
+        return self._size
+
     def salvage(self, positions: Sequence[int]) -> Iterator[Tensor | None]:
         """The (C, H, W) frames at these rising positions, on the CPU, in the type of number that they came in.
 
@@ -122,6 +132,7 @@ class Footage:
         frame = as_tensor(picture)
         if not self._first:
             self.kind, self._first = Kind.of(picture), _describe(frame)
+            self._size = frame.shape[1], frame.shape[2]
         if _describe(frame) != self._first:
             raise InputError(f"frame {index} is {_describe(frame)}, but the frames before it are {self._first}")
         return _crop(frame, roi).cpu()

@@ -49,7 +49,7 @@ class FrameStatistics:
     change: Tensor  # the mean difference from the frame before
     repeats: Tensor  # whether an earlier frame is the very same
     held: Tensor  # whether the frame before is
-    digest: str  # of all the frames' values
+    digest: str  # of all the frames' values, and of where the overlays are
 
     @classmethod
     def of(cls, footage: Footage, sensor: Sensor, advance: Advance = lambda _: None) -> Self:
@@ -80,6 +80,7 @@ class FrameStatistics:
             advance(1 / len(footage))
         lows, highs, intact, sharp, grains, changes, repeats, held = torch.tensor(numbers).T
         digest.update(f"{raw.shape} {raw.dtype}".encode())
+        digest.update(sensor.overlays.mask.numpy().tobytes())
         return cls(
             thumbnails, clipped, cell, lows, highs, intact > 0, sharp, grains, changes, repeats > 0, held > 0,
             digest.hexdigest(),

@@ -1,4 +1,4 @@
-"""What stays put in every frame, whatever the scene does: letterbox bars and hot pixels."""
+"""What stays put in every frame, whatever the scene does: letterbox bars, overlays and hot pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +12,12 @@ from turbulence.errors import InputError
 from turbulence.pixels import as_float
 from turbulence.preprocess.footage import SMALLEST_SIDE, Footage
 from turbulence.preprocess.hot_pixels import Mender, find_hot_pixels
+from turbulence.preprocess.overlays import Overlays, OverlaySettings, find_overlays
+from turbulence.preprocess.stillness import Stillness
+from turbulence.signal.cells import widen
 
 _SAMPLE = 9  # frames
+_PUNCTUATION = 6  # pixels: a dot this near an overlay is part of it
 
 
 def _intact(footage: Footage, positions: Sequence[int]) -> list[Tensor]:
@@ -56,10 +60,12 @@ class Sensor:
     """The rows and columns inside any bars."""
     hot_pixels: int
     mend: Mender
+    overlays: Overlays
+    """Within the area."""
 
     @classmethod
-    def of(cls, footage: Footage) -> Self:
-        """From a few frames spread over the footage, which has at least one."""
+    def of(cls, footage: Footage, settings: OverlaySettings | None = None, mask: Tensor | None = None) -> Self:
+        """From a few frames spread over the footage, which has at least one. An (H, W) `mask` names more overlays."""
         positions = torch.linspace(0, len(footage) - 1, _SAMPLE).round().long().unique().tolist()
         frames = _intact(footage, positions) or _intact(footage, range(len(footage)))
         if not frames:
@@ -73,8 +79,35 @@ class Sensor:
         rows, columns = _picture_area(low, high)
         mean = total[:, rows, columns] / len(frames)
         places = find_hot_pixels(mean, (high - low)[:, rows, columns])
-        return cls(frames[0], (rows, columns), len(places[:, 1:].unique(dim=0)), Mender(places, mean.shape))
+        mend = Mender(places, mean.shape)
+        pictures = [mend(frame[:, rows, columns]) for frame in frames]
+        overlays = find_overlays(pictures, Stillness.of(pictures), settings or OverlaySettings())
+        if overlays.any():
+            dots = torch.zeros_like(overlays).index_put_(tuple(places.T[1:]), torch.tensor(True))
+            overlays |= widen(dots & widen(overlays, _PUNCTUATION), 1)
+        if mask is not None:
+            overlays |= mask[rows, columns]
+        places = places[~overlays[tuple(places.T[1:])]]
+        count = len(places[:, 1:].unique(dim=0))
+        return cls(frames[0], (rows, columns), count, Mender(places, mean.shape), Overlays(overlays))
 
     def clean(self, frame: Tensor) -> Tensor:
-        """A (C, H, W) frame's picture area with its hot pixels mended, in the same type of number."""
-        return self.mend(frame[:, self.area[0], self.area[1]])
+        """A (C, H, W) frame's picture area without hot pixels or overlays, in the same type of number."""
+        return self.overlays.fill(self.mend(frame[:, self.area[0], self.area[1]]))
+
+    @property
+    def passes_on(self) -> bool:
+        """Whether there is anything for `put_back` to do."""
+        return self.overlays.mask.shape != self.example.shape[1:] or bool(self.overlays.mask.any())
+
+    def put_back(self, picture: Tensor, frame: Tensor) -> Tensor:
+        """A restored picture area with the bars and overlays of a whole frame as it came in. 1 is white."""
+        whole = as_float(frame).to(picture.device)
+        area = whole[:, self.area[0], self.area[1]]
+        area.copy_(area.where(self.overlays.mask.to(picture.device), as_float(picture)))
+        return whole
+
+    @property
+    def remarks(self) -> list[str]:
+        share = float(self.overlays.mask.float().mean())
+        return [f"Kept the overlays as they were: {max(share, 0.001):.1%} of the picture."] if share else []

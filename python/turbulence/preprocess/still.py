@@ -10,7 +10,7 @@ from turbulence.preprocess.conditions import Conditions
 from turbulence.preprocess.footage import Footage
 from turbulence.preprocess.frame_selection import SelectionSettings, select_frames, typical_frames
 from turbulence.preprocess.frame_statistics import FrameStatistics
-from turbulence.preprocess.remarks import OCCLUDED, SOFT, UNLIKE, counted, left_out_remarks
+from turbulence.preprocess.remarks import OCCLUDED, REPEATED, SOFT, UNLIKE, counted, left_out_remarks
 from turbulence.preprocess.sensor import Sensor
 from turbulence.preprocess.tone import Tone
 
@@ -27,8 +27,7 @@ class StillFrames:
     typical: list[int]
 
     @classmethod
-    def of(cls, footage: Footage, settings: SelectionSettings) -> Self:
-        sensor = Sensor.of(footage)
+    def of(cls, footage: Footage, sensor: Sensor, settings: SelectionSettings) -> Self:
         statistics = FrameStatistics.of(footage, sensor)
         conditions = Conditions.of(statistics, settings.bad_frames)
         merit = statistics.sharpness.clone()
@@ -44,6 +43,11 @@ class StillFrames:
 
     def read(self, positions: list[int]) -> Iterator[Tensor]:
         return map(self.sensor.clean, self.footage.read(positions))
+
+    def middle(self) -> Tensor:
+        """The whole frame, as it came in, whose overlays the result shows: the valid one nearest the middle."""
+        valid = [at for at in range(len(self.footage)) if self.conditions.bad.get(at, REPEATED) == REPEATED]
+        return next(self.footage.read([min(valid, key=lambda at: abs(at - len(self.footage) // 2))]))
 
     def numbers(self, positions: list[int]) -> list[int]:
         """In the source."""
@@ -63,4 +67,4 @@ class StillFrames:
             said.append(f"Mended {counted(self.sensor.hot_pixels, 'hot or dead pixel')}.")
         if self.conditions.flickers:
             said.append(f"Evened out the exposure, whose gain ran from {gain.min():.2f} to {gain.max():.2f}.")
-        return said
+        return said + self.sensor.remarks

@@ -1,16 +1,14 @@
-"""The last stage: the tiles fade into one picture, which goes back on the footage's scale and between its bars."""
+"""The last stage: the tiles fade into one picture, which goes back on the footage's scale and gets its overlays."""
 
 from torch import Tensor
 
-from turbulence.pixels import as_float
 from turbulence.restoration.pieces import RestoredPieces
 from turbulence.restoration.prepare import PreparedFrames
-from turbulence.tiling.tiles import Tile, stitch
+from turbulence.tiling.tiles import stitch
 
 
 def blend(frames: PreparedFrames, pieces: RestoredPieces) -> Tensor:
     """A whole (C, H, W) frame, with 1 as white."""
-    sensor, picture = frames.still.sensor, stitch(pieces.tiles, pieces.pictures, pieces.tiling)
-    whole = as_float(sensor.example).to(picture.device, copy=True)
-    Tile(*sensor.area).of(whole).copy_(frames.still.tone.undo(picture))
-    return whole
+    still = frames.still
+    picture = still.tone.undo(stitch(pieces.tiles, pieces.pictures, pieces.tiling))
+    return still.sensor.put_back(picture, still.middle()) if still.sensor.passes_on else picture

@@ -33,8 +33,10 @@ class Outcome:
     picture: Tensor
 
 
-def restore(footage: Footage, settings: Settings, folder: Folder | None, device: torch.device, tally: Tally) -> Outcome:
-    frames = prepare_frames(footage, settings.selection, tally)
+def restore(
+    footage: Footage, mask: Tensor | None, settings: Settings, folder: Folder | None, device: torch.device, tally: Tally
+) -> Outcome:
+    frames = prepare_frames(footage, mask, settings, tally)
     run = _start(frames, settings, folder, device, tally)
     estimate = estimate_blur(frames, run)
     pieces = restore_pieces(frames, estimate, run)

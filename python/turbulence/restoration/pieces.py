@@ -9,7 +9,6 @@ from turbulence.deblur.deconvolution import deconvolve
 from turbulence.deblur.joint_fit import fit_jointly
 from turbulence.fusion.pooling import Pool, PooledStack
 from turbulence.fusion.stacking import StillStack
-from turbulence.preprocess.overlays import overlays
 from turbulence.progress import Stages
 from turbulence.restoration.aligned_crops import AlignedCrops
 from turbulence.restoration.costs import piece_costs
@@ -82,7 +81,7 @@ class _Tiles:
         pooled = PooledStack(stack, pool, self.estimate.blur.mtf) if pool else None
         image = pooled.image if pooled else stack.image
         if (sharp := self._sharpen(tile, stack, pooled)) is not None:
-            strength = self.estimate.share * self.run.settings.sharpen * (1 - overlays(self._crops(tile).frames))
+            strength = self.estimate.share * self.run.settings.sharpen
             image = image.lerp(sharp, strength)
         return pooled.settle(image) if pooled else image
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from turbulence.preprocess.footage import Footage
-from turbulence.preprocess.frame_selection import SelectionSettings
+from turbulence.preprocess.sensor import Sensor
 from turbulence.preprocess.still import StillFrames
 from turbulence.progress import Tally
 from turbulence.restoration.aligned_crops import AlignedFrames
+from turbulence.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,15 @@ class PreparedFrames:
         return self.fitted.size
 
 
-def prepare_frames(footage: Footage, settings: SelectionSettings, tally: Tally) -> PreparedFrames:
+def prepare_frames(footage: Footage, mask: Tensor | None, settings: Settings, tally: Tally) -> PreparedFrames:
     tally.begin("read", 0, 1)
     with tally.stages({"read": 1}).run("read"):
-        still = StillFrames.of(footage, settings)
+        still = StillFrames.of(footage, Sensor.of(footage, settings.overlays, mask), settings.selection)
         held = dict(zip(still.fitted, still.read(still.fitted), strict=True))
-        fitted, damaged = _align(still, held, settings.bad_frames.most_hidden)
+        fitted, damaged = _align(still, held, settings.selection.bad_frames.most_hidden)
         if damaged:  # the mean view and exposure are now those of the others
             still = still.without(damaged)
-            fitted, _ = _align(still, held, settings.bad_frames.most_hidden)
+            fitted, _ = _align(still, held, settings.selection.bad_frames.most_hidden)
     return PreparedFrames(still, fitted)
 
 

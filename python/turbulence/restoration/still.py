@@ -11,6 +11,7 @@ from turbulence.media.clip import Region
 from turbulence.motion.tilt_statistics import tilt_correlation
 from turbulence.pixels import Pictures, choose_device, require_bit_depth
 from turbulence.preprocess.footage import Footage
+from turbulence.preprocess.mask import MaskSource, read_mask
 from turbulence.progress import Progress, Tally
 from turbulence.restoration.costs import reading_cost, stage_costs
 from turbulence.restoration.driver import Outcome, restore
@@ -57,6 +58,7 @@ def restore_image(
     preset: str | Settings = "default",
     frames: slice | None = None,
     roi: Region | None = None,
+    mask: MaskSource | None = None,
     keep: float | None = None,
     tile: int | None = None,
     sharpen: float = 1.0,
@@ -77,6 +79,8 @@ def restore_image(
             For experiments, it may be a changed copy of one of `turbulence.settings.PRESETS`.
         frames: Which frames to read.
         roi: The region to restore, as x, y, width, height.
+        mask: A picture or its path, white over overlays to pass through, besides those that are found. It has the
+            size of the whole frames, or of the region.
         keep: The share of the valid frames to use, the sharpest first. The default is half, but at least 64 frames.
         tile: The longest side of a tile, in pixels. Smaller tiles take less memory and more time.
         sharpen: Scales what the restoration adds to the stack; 0 gives the stack.
@@ -104,9 +108,10 @@ def restore_image(
     if len(footage) < 2:
         raise InputError(f"a still is restored from at least 2 frames, got {len(footage)}")
     next(footage.salvage([0]))  # refuses a wrong size or region before any progress is told
+    named = None if mask is None else read_mask(mask, footage.whole_size, roi)
     tally.seconds["read"] = time.perf_counter() - start
 
-    outcome = restore(footage, settings, work, where, tally)
+    outcome = restore(footage, named, settings, work, where, tally)
     tally.finish(list(tally.seconds)[-1])  # pieces that were done before, or elsewhere, have not been counted
 
     still, estimate = outcome.frames.still, outcome.estimate

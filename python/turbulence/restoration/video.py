@@ -14,6 +14,7 @@ from turbulence.errors import InputError
 from turbulence.media.clip import Region
 from turbulence.pixels import Pictures, as_float, choose_device, require_bit_depth
 from turbulence.preprocess.footage import Footage
+from turbulence.preprocess.mask import MaskSource, read_mask
 from turbulence.preprocess.remarks import BLANK, CORRUPT, REPEATED, counted, left_out_remarks
 from turbulence.preprocess.sensor import Sensor
 from turbulence.priors import load_priors
@@ -81,7 +82,7 @@ def _remarks(video: VideoFrames, left_out: dict[int, str], calm: int) -> list[st
         remarks.append("Evened out a flickering exposure.")
     if video.sensor.hot_pixels:
         remarks.append(f"Mended {counted(video.sensor.hot_pixels, 'hot pixel')}.")
-    return remarks
+    return remarks + video.sensor.remarks
 
 
 @plain_torch()
@@ -91,6 +92,7 @@ def restore_video(
     preset: str | Settings = "default",
     frames: slice | None = None,
     roi: Region | None = None,
+    mask: MaskSource | None = None,
     sharpen: float = 1.0,
     d_over_r0: float | None = None,
     sampling: float | None = None,
@@ -120,6 +122,8 @@ def restore_video(
             For experiments, it may be a changed copy of one of `turbulence.settings.PRESETS`.
         frames: Which frames to read.
         roi: The region to restore, as x, y, width, height.
+        mask: A picture or its path, white over overlays to pass through, besides those that are found. It has the
+            size of the whole frames, or of the region.
         sharpen: Scales the sharpening; 0 only steadies.
         d_over_r0: The turbulence's strength, if known.
         sampling: Pixels per lambda/D, if known.
@@ -155,14 +159,16 @@ def restore_video(
     priors = load_priors(settings.convrt.priors, where) if settings.convrt else None
 
     start, tally, kind = time.perf_counter(), Tally(progress, where), None
-    if supervision is None:
-        footage = Footage(source, frames or slice(None), roi)
-        indices = footage.indices
-    else:
-        footage, indices, kind = supervising_footage(supervision, source, frames or slice(None), roi)
+    footage = Footage(source, frames or slice(None), roi)
+    indices, named = footage.indices, None
+    if mask is not None and indices:
+        next(footage.salvage([0]))
+        named = read_mask(mask, footage.whole_size, roi)
+    if supervision is not None:
+        footage, kind = supervising_footage(supervision, source, footage, frames or slice(None), roi)
     if not indices:
         raise InputError("a video is restored from at least 1 frame, got 0")
-    sensor = Sensor.of(footage)
+    sensor = Sensor.of(footage, settings.overlays, named)
     kind = (kind or footage.kind).with_depth(bit_depth)
     costs = part_costs(settings, len(footage), sensor.example.shape[1:])
     shares = {name: cost / sum(costs.values()) for name, cost in costs.items()}
@@ -177,7 +183,7 @@ def restore_video(
     like = kind.export(as_float(sensor.example))
     shape = (0 if write else len(footage), *like.shape)
     kept = like.new_empty(shape) if isinstance(like, Tensor) else np.empty(shape, like.dtype)
-    for position, frame in enumerate(_every_frame(video, schedule.frames(shares["restore"]))):
+    for position, frame in enumerate(_every_frame(video, video.put_back(schedule.frames(shares["restore"])))):
         if write:
             write(kind.export(as_float(frame)))
         else:

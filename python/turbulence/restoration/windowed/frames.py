@@ -41,20 +41,18 @@ class VideoFrames:
         self.footage, self.sensor = footage, sensor
         statistics = FrameStatistics.of(footage, self.sensor, advance)
         self.digest, self.bad = statistics.digest, bad_video_frames(statistics)
-        valid = [position for position in range(len(footage)) if position not in self.bad]
+        self._valid = [position for position in range(len(footage)) if position not in self.bad]
         self.shots = [
             [Window(shot, span, number) for number, span in enumerate(split_in_time(len(shot.positions), settings))]
-            for shot in find_shots(statistics, valid)
+            for shot in find_shots(statistics, self._valid)
         ]
-        self.area = Tile(*self.sensor.area)
-        self.size = self.area.size
-        self._has_bars = self.size != sensor.example.shape[1:]
+        self.size = Tile(*self.sensor.area).size
         self._held: dict[int, Tensor] = {}
         self._stream: Iterator[Tensor | None] = iter(())
         self._next = -1
 
     def piece(self, window: Window, tile: Tile, device: torch.device) -> Tensor:
-        """A tile of a window's picture area, without flicker or hot pixels: (T, C, H, W) in about [0, 1]."""
+        """A tile of a window's picture area, without flicker, hot pixels or overlays: (T, C, H, W) in about [0, 1]."""
         self._held = {position: self._held[position] for position in window.positions if position in self._held}
         for position in window.positions:
             if position not in self._held:
@@ -63,15 +61,14 @@ class VideoFrames:
         return window.shot.tone.stretch(as_float(frames) / window.shot.gains[window.span, None, None, None].to(device))
 
     def finish(self, window: Window, pictures: Iterator[Tensor]) -> Iterator[Tensor]:
-        """The window's restored picture areas as whole frames on the footage's scale, with any bars as they came."""
-        originals = self.footage.read(window.positions) if self._has_bars else None
-        for picture in map(window.shot.tone.undo, pictures):
-            if originals is None:
-                yield picture
-            else:
-                frame = as_float(next(originals)).to(picture.device)
-                self.area.of(frame).copy_(picture)
-                yield frame
+        """The window's restored picture areas, on the footage's scale."""
+        return map(window.shot.tone.undo, pictures)
+
+    def put_back(self, pictures: Iterator[Tensor]) -> Iterator[Tensor]:
+        """The valid frames' restored picture areas as whole frames, each with its own bars and overlays."""
+        if not self.sensor.passes_on:
+            return pictures
+        return map(self.sensor.put_back, pictures, self.footage.read(self._valid))
 
     def _read(self, position: int) -> Tensor:
         """Goes on decoding where it left off, since a video may have few frames to seek to."""

@@ -12,7 +12,6 @@ from turbulence.deblur.turbulence_detection import Detection, detected_share
 from turbulence.fusion.stacking import contrast_of
 from turbulence.fusion.steadying import SceneMotion, analyse_motion, steady
 from turbulence.motion.tracks import Tracks
-from turbulence.preprocess.overlays import overlays
 from turbulence.priors import Priors
 from turbulence.progress import Stages
 from turbulence.settings import Settings
@@ -95,7 +94,7 @@ def _steady_and_sharpen(
         del motion
     if estimate.blur is not None and settings.deconvolve:
         with stages.run("deconvolve") as advance:
-            contrast, amount = contrast_of(steadied.frames), settings.sharpen * (1 - overlays(frames))
+            contrast, amount = contrast_of(steadied.frames), settings.sharpen
             for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
                 variance = noise * estimate.blur.noise_gain
                 sharp = deconvolve(to_opponent(frame), variance, estimate.blur.mtf, contrast, settings.quick)
