@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from turbulence.media import read_still
+from turbulence.media import read_still, write_still
 
 STACK = "--preset fast --sharpen 0 --device cpu"
 
@@ -94,3 +94,18 @@ def test_every_input_ends_by_name(run, frames):
     outcome = run(f"restore in/8.png in/9.png notes.txt cut.ts -o out/{{stem}}.png {STACK}")
     assert {"Skipped notes.txt: it is not footage.", "Done with in/8.png, in/9.png."} <= set(outcome.out.splitlines())
     assert (outcome.status, outcome.err.startswith("turbulence: cut.ts failed: ")) == (2, True)
+
+
+def test_a_mask_is_checked_first_and_counts_by_its_content(run, frames):
+    mask = np.zeros(frames.shape[1:3], np.uint8)
+    write_still("mask.png", mask[1:])
+    outcome = run(f"restore in -o out.png --mask mask.png {STACK}")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert f"the mask mask.png is {mask.shape[1]} x {len(mask) - 1}, but the frames are" in outcome.err
+
+    command = f"restore in -o out/{{stem}}.png --mask mask.png {STACK}"
+    for rows, status in (4, 0), (8, 2):
+        mask[:rows, :8] = 255
+        write_still("mask.png", mask)
+        assert run(command).status == status
+    assert np.array_equal(read_still("out/in.png")[:4, :8], frames[len(frames) // 2, :4, :8])

@@ -14,7 +14,7 @@ from turbulence.errors import InputError, listed
 from turbulence.preprocess.remarks import counted
 
 STEM = "{stem}"
-_NAMED = ("output", "json", "report", "supervision")
+_NAMED = ("output", "json", "report", "supervision", "mask")
 
 
 def restore_data_set(options: Mapping[str, Any]) -> int:
@@ -22,7 +22,7 @@ def restore_data_set(options: Mapping[str, Any]) -> int:
     clips = media.split_inputs(options["inputs"], options["axes"])
     patterns = {name: options[name] for name in _NAMED if options[name] is not None}
     for name, pattern in patterns.items():
-        if STEM not in pattern and len(clips) > 1:
+        if STEM not in pattern and len(clips) > 1 and name != "mask":
             raise InputError(f"--{name} {pattern} would serve all {len(clips)} clips. Put {STEM} in it.")
     jobs = [
         Job(

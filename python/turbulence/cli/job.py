@@ -53,7 +53,9 @@ class Job:
         """`options` are the command's. No file is opened yet."""
         self.options, self.output = options, options["output"]
         self.outputs: list[str] = [options[name] for name in ("output", "json", "report") if options[name] is not None]
-        self.sources = [Path(path) for path in (*options["inputs"], options["supervision"]) if path is not None]
+        self.sources = [
+            Path(path) for path in (*options["inputs"], options["supervision"], options["mask"]) if path is not None
+        ]
         self._is_video = media.wants_video(self.output)
 
     def settings(self) -> "Settings":
@@ -82,6 +84,10 @@ class Job:
         options, chosen, supervision = self.options, *self._open()
         depth = self._depth(chosen)
         first = chosen.first if supervision is None else supervision.first()
+        if options["mask"] is not None:  # before the plan is told
+            from turbulence.preprocess.mask import read_mask
+
+            read_mask(options["mask"], chosen.clip.first(chosen.frames).shape[:2], chosen.roi)
         if depth is not None:
             values = chosen if supervision is None else Chosen(supervision, slice(None), None)
             typical = media.typical_frame(values.clip, values.frames, values.roi)
@@ -172,7 +178,7 @@ class Job:
         progress: "Progress",
         write: Callable[[Any], object] | None,
     ) -> "Restoration | VideoRestoration":
-        common: dict[str, Any] = self._named(*_COMMON, "device") | {
+        common: dict[str, Any] = self._named(*_COMMON, "device", "mask") | {
             "frames": chosen.frames,
             "roi": chosen.roi,
             "bit_depth": self._depth(chosen),

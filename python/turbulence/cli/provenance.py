@@ -14,7 +14,7 @@ from turbulence.media.formats import may_be_frame
 from turbulence.media.reading import reading
 
 # Files count by their content, and the rest say only where the work is done.
-_NO_BEARING = ("inputs", "supervision", "output", "json", "report", "overwrite", "work", "device")
+_NO_BEARING = ("inputs", "supervision", "mask", "output", "json", "report", "overwrite", "work", "device")
 
 
 def stamp(job: Job) -> str:

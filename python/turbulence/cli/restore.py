@@ -56,6 +56,9 @@ def restore(
     bayer: Bayer = None,
     axes: Axes = None,
     channel: Channel = None,
+    mask: Annotated[
+        str | None, Option(metavar="FILE", help="A picture that is white over more overlays to pass through.")
+    ] = None,
     keep: Annotated[
         float | None,
         Option(metavar="SHARE", help="The share of the frames that a still uses.", show_default="the sharper half"),

@@ -80,14 +80,14 @@ class Footage:
     def __len__(self) -> int:
         return len(self.indices)
 
-    @property
     def whole_size(self) -> tuple[int, int]:
-        """The height and width of the source's frames, once a frame has been read."""
+        """The height and width of the source's frames, before the region is cut."""
         if isinstance(self._source, Clip):
             height, width = self._source.first(slice(self.indices.start, self.indices.stop, self.indices.step)).shape[
                 :2
             ]
             return height, width
+        next(self.salvage([0]))
         return self._size
 
     def salvage(self, positions: Sequence[int]) -> Iterator[Tensor | None]:

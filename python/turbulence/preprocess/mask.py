@@ -16,7 +16,7 @@ MaskSource = str | os.PathLike[str] | Pictures
 
 
 def _white(mask: MaskSource) -> Tensor:
-    picture = read_still(mask) if isinstance(mask, str | os.PathLike) else mask
+    picture = read_still(os.fspath(mask)) if isinstance(mask, str | os.PathLike) else mask
     if isinstance(picture, Tensor):
         picture = picture.float() if picture.dtype == torch.bool else picture
         picture = picture[None] if picture.ndim == 2 else picture

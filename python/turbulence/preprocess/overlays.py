@@ -70,9 +70,8 @@ def _scene_moves(frames: Sequence[Tensor], scene: Mask, settings: OverlaySetting
     return bool(restless > 2 * quiet + settings.faintest / 40 and moved > settings.motion / 2)
 
 
-def _beyond_chance(sure: Mask, likely: Mask, detail: NDArray[np.float32], settings: OverlaySettings) -> Mask:
-    """The likely edges beside sure ones. What holds still by chance is small, faint, or a bit of a longer edge."""
-    edges = likely & _widen(sure, 3)
+def _beyond_chance(edges: Mask, sure: Mask, detail: NDArray[np.float32], settings: OverlaySettings) -> Mask:
+    """What holds still by chance is small, or faint, or a bit of a longer edge that moves."""
     still, every = smooth(
         torch.from_numpy(np.stack([edges * detail, detail]) * (detail > settings.faintest)), 6
     ).numpy()
@@ -131,13 +130,13 @@ def find_overlays(frames: Sequence[Tensor], fine: Stillness, settings: OverlaySe
     detail, slope, motion = fine.detail.numpy(), fine.slope.numpy(), fine.motion.numpy()
     scene = np.quantile(motion[slope >= np.quantile(slope[::2, ::2], 1 - settings.most)], 0.7)
     limit = min(settings.motion, scene / settings.stiller)
-    edges = (motion < limit) & (detail > settings.faintest)
-    nothing = torch.zeros(edges.shape, dtype=torch.bool)
-    if len(frames) < 3 or not edges.any():
+    sure = (motion < limit) & (detail > settings.faintest)
+    nothing = torch.zeros(sure.shape, dtype=torch.bool)
+    if len(frames) < 3 or not sure.any():
         return nothing
 
-    edges = _beyond_chance(edges, (motion < 2 * limit) & (detail > settings.faintest), detail, settings)
-    edges &= ~_near_things(edges, fine, settings)
+    edges = _widen(sure, 3) & (motion < 2 * limit) & (detail > settings.faintest)
+    edges = _beyond_chance(edges & ~_near_things(edges, fine, settings), sure, detail, settings)
     if not edges.any():
         return nothing
     mask = _widen(edges | _ticking(edges, frames, fine), settings.margin)

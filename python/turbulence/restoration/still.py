@@ -108,7 +108,7 @@ def restore_image(
     if len(footage) < 2:
         raise InputError(f"a still is restored from at least 2 frames, got {len(footage)}")
     next(footage.salvage([0]))  # refuses a wrong size or region before any progress is told
-    named = None if mask is None else read_mask(mask, footage.whole_size, roi)
+    named = None if mask is None else read_mask(mask, footage.whole_size(), roi)
     tally.seconds["read"] = time.perf_counter() - start
 
     outcome = restore(footage, named, settings, work, where, tally)

@@ -16,12 +16,13 @@ Supervision = Pictures | Iterable[Pictures] | Callable[[Pictures], Pictures]
 
 
 def supervising_footage(
-    supervision: Supervision, source: Pictures | Iterable[Pictures], raw: Footage, frames: slice, roi: Region | None
-) -> tuple[Footage, Kind]:
-    """The supervision of `raw`, which is the source's chosen frames and region, and the kind of picture to give back.
+    supervision: Supervision, source: Pictures | Iterable[Pictures], frames: slice, roi: Region | None
+) -> tuple[Footage, Footage, Kind]:
+    """The supervision of the chosen frames and region, those frames themselves, and the kind of picture to give back.
 
     Its length and its size may each be that of the whole source, or of the choice.
     """
+    raw = Footage(source, frames, roi)
     chosen = _shape(raw)
     if not chosen[3]:
         raise InputError(f"there is nothing to supervise: none of the input's {len(raw)} chosen frames can be read")
@@ -41,7 +42,7 @@ def supervising_footage(
             slice(None) if found[0] == chosen[0] else frames,
             None if found[1:3] == chosen[1:3] else roi,
         )
-    return footage, raw.kind if found[3] == chosen[3] else replace(raw.kind, channel_axis=found[3] == 3)
+    return footage, raw, raw.kind if found[3] == chosen[3] else replace(raw.kind, channel_axis=found[3] == 3)
 
 
 def _called(restorer: Callable[[Pictures], Pictures], raw: Footage, shape: tuple[int, ...]) -> Iterator[Pictures]:

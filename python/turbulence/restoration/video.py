@@ -159,15 +159,13 @@ def restore_video(
     priors = load_priors(settings.convrt.priors, where) if settings.convrt else None
 
     start, tally, kind = time.perf_counter(), Tally(progress, where), None
-    footage = Footage(source, frames or slice(None), roi)
-    indices, named = footage.indices, None
-    if mask is not None and indices:
-        next(footage.salvage([0]))
-        named = read_mask(mask, footage.whole_size, roi)
-    if supervision is not None:
-        footage, kind = supervising_footage(supervision, source, footage, frames or slice(None), roi)
-    if not indices:
+    if supervision is None:
+        footage = raw = Footage(source, frames or slice(None), roi)
+    else:
+        footage, raw, kind = supervising_footage(supervision, source, frames or slice(None), roi)
+    if not (indices := raw.indices):
         raise InputError("a video is restored from at least 1 frame, got 0")
+    named = None if mask is None else read_mask(mask, raw.whole_size(), roi)
     sensor = Sensor.of(footage, settings.overlays, named)
     kind = (kind or footage.kind).with_depth(bit_depth)
     costs = part_costs(settings, len(footage), sensor.example.shape[1:])

@@ -7,7 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-_ENCODERS = {"h264": ("libx264", {}), "hevc": ("libx265", {"x265-params": "log-level=none:pools=none"})}
+_ENCODERS: dict[str, tuple[str, dict[str, str]]] = {
+    "h264": ("libx264", {}),
+    "hevc": ("libx265", {"x265-params": "log-level=none:pools=none"}),
+}
 
 
 def _through_jpeg(frames: NDArray[np.uint8], quality: float) -> list[NDArray[np.uint8]]:
@@ -29,14 +32,16 @@ def _through_video(frames: NDArray[np.uint8], codec: str, crf: float) -> list[ND
     encoder.height, encoder.width = frames.shape[1:3]
     encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, 25), Fraction(25)
     encoder.thread_count = decoder.thread_count = 1  # the result would depend on it
-    encoder.options = {"crf": f"{crf:g}", "preset": "faster"} | options
+    encoder.options = {"crf": f"{crf:g}", "preset": "faster", **options}
     layout, packets = "rgb24" if channels == 3 else "gray", []
     for number, frame in enumerate(frames):
         picture = av.VideoFrame.from_ndarray(frame if channels == 3 else frame[..., 0], layout)
         picture.pts = number
         packets += encoder.encode(picture)
     decoded = [picture for packet in (*packets, *encoder.encode(None), None) for picture in decoder.decode(packet)]
-    return [np.atleast_3d(picture.to_ndarray(format=layout))[:height, :width] for picture in decoded]
+    return [
+        np.atleast_3d(np.asarray(picture.to_ndarray(format=layout), np.uint8))[:height, :width] for picture in decoded
+    ]
 
 
 def compress(frames: Tensor, codec: str, quality: float | None) -> Tensor:
