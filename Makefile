@@ -17,7 +17,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 NATIVE_SOURCES := $(shell find csrc -type f \( -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh' \))
 
-.PHONY: help demo test test-priors lint format bench
+.PHONY: help demo test test-priors lint format bench weights
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -46,6 +46,9 @@ format: $(VENV)/.tools ## Format the Python, C++ and CUDA
 
 bench: $(VENV)/.project $(VENV)/.tools ## Run the benchmarks; ARGS goes to pytest
 	$(BIN)/pytest benchmarks $(ARGS)
+
+weights: $(VENV)/.project $(VENV)/.tools ## Train the shipped networks, or go on training them; ARGS names stages
+	$(BIN)/python -m training $(ARGS)
 
 # torch comes first and alone, so that TORCH decides which build the later steps find.
 $(VENV)/.torch:

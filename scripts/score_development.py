@@ -43,18 +43,18 @@ def report(
     scores = {seed: compare({title: restore(draw(seed))}).scores[title] for seed in range(count * len(KINDS))}
     say_means(title, Comparison({str(seed): each for seed, each in scores.items()}), base, "aligned_psnr")
     rows = [["kind", *scores[0], f"below {base}"]]
-    for kind in KINDS:
+    for kind in dict.fromkeys(KINDS):
         alike = {str(seed): each for seed, each in scores.items() if development.kind_of(seed) == kind}
         worse = sum(each["default"].aligned_psnr < each[base].aligned_psnr for each in alike.values())
         means = (f"{mean.aligned_psnr:.2f}" for mean in Comparison(alike).means.values())
-        rows.append([kind, *means, f"{worse} of {count}"])
+        rows.append([kind, *means, f"{worse} of {len(alike)}"])
     say_table(rows)
     say()
 
 
 def main(
-    stills: Annotated[int, Option(min=0, help="Of each kind of air.")] = 20,
-    films: Annotated[int, Option(min=0, help="Of each kind of air.")] = 6,
+    stills: Annotated[int, Option(min=0, help="Of each kind of air, and five times as many with a camera.")] = 20,
+    films: Annotated[int, Option(min=0, help="Of each kind of air, and five times as many with a camera.")] = 6,
 ) -> None:
     """Restore simulated stills and films of scenes that no weight has seen, and score them."""
     if stills:

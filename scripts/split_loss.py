@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +13,11 @@ from torch import Tensor
 from typer import Option
 
 from turbulence import restore_image
+from turbulence.deblur.calibration import Calibration, Sample, calibrate
 from turbulence.deblur.deconvolution import deconvolve
 from turbulence.deblur.joint_fit import JointSettings, fit_jointly
 from turbulence.evaluation import Case, Comparison, compare
-from turbulence.fusion.stacking import contrast_of, stack_frames
+from turbulence.fusion.stacking import stack_frames
 from turbulence.motion.registration import RegistrationSettings
 from turbulence.motion.tracks import invert
 from turbulence.optics.model import Blur, tilt_then_blur
@@ -42,19 +44,23 @@ def transfer_functions(blur: Blur) -> tuple[Tensor, Tensor]:
     return ring_means(spectra.mean(0).abs(), SPECTRUM), ring_means(spectra.abs().square().mean(0), SPECTRUM).sqrt()
 
 
-def with_true_mean_blur(frames: Tensor, mtf: Tensor, optics: Optics, settings: RegistrationSettings) -> Tensor:
-    """The default's stages, without the estimator."""
+def with_true_mean_blur(frames: Tensor, blur: Calibration, settings: RegistrationSettings) -> Tensor:
+    """The default's stages, without the estimator's MTF."""
     stack, _ = stack_frames(frames, settings)
-    sharp = deconvolve(stack.image, stack.noise, mtf, stack.contrast)
-    return fit_jointly(frames, stack, mtf, optics, sharp, JointSettings(), lambda share: None)
+
+    def sharpened(blurred: Tensor, noise: Tensor, mtf: Tensor) -> Tensor:
+        return deconvolve(blurred, noise, replace(blur, mtf=mtf))
+
+    sharp = sharpened(stack.image, stack.noise, blur.mtf)
+    return fit_jointly(frames, stack, blur.mtf, blur.optics, sharp, JointSettings(), lambda share: None, sharpened)
 
 
 def with_true_psfs(
-    frames: Tensor, film: Callable[[Tensor], Tensor], mtf: Tensor, truth: Tensor, start: Tensor
+    frames: Tensor, film: Callable[[Tensor], Tensor], blur: Calibration, truth: Tensor, start: Tensor
 ) -> Tensor:
     """The least-squares scene, seen through the frames' rms blur so that its noise is about white, and deconvolved."""
     canvas = Canvas(start.shape[-2:], start.device)
-    gain, variance = canvas.gain(mtf), (film(truth) - frames).var().expand_as(start) / len(frames)
+    gain, variance = canvas.gain(blur.mtf), (film(truth) - frames).var().expand_as(start) / len(frames)
 
     def gradient(scene: Tensor, targets: Tensor | float) -> Tensor:
         scene = scene.clone().requires_grad_()
@@ -67,7 +73,7 @@ def with_true_psfs(
         steps=STEPS,
     )
     blurred = canvas.crop(canvas.filter(canvas.extend(start + change[0]), gain))
-    return deconvolve(blurred, variance, mtf, contrast_of(blurred))
+    return deconvolve(blurred, variance, blur)
 
 
 def restore_each_way(seed: int) -> Case:
@@ -75,21 +81,24 @@ def restore_each_way(seed: int) -> Case:
     random = np.random.default_rng([seed, development.SPLITS])
     truth = luma(development.scene(random))[0]
     shoot = Shoot(random, truth[None], FRAMES)
-    optics = Optics(random.uniform(0.5, 5), log_uniform(random, 1, 4), log_uniform(random, 30, 150))
-    tilt, blur = through_screens(random, optics, shoot.size, shoot.noise) if seed % 2 else shoot.air(optics)
+    strength = random.uniform(0.5, 5)
+    optics = Optics(strength, log_uniform(random, 1, 4), log_uniform(random, 30, 150))
+    tilt, blur = through_screens(random, strength, optics, shoot.size, shoot.noise) if seed % 2 else shoot.air(optics)
 
     def film(scene: Tensor) -> Tensor:
         return tilt_then_blur(scene[None], tilt, blur)
 
     frames, (mean, rms) = shoot.record(film(truth), processed=False), transfer_functions(blur)
     untilted = displace(frames, invert(tilt, Nodes(shoot.size, 1)))
+    estimated = calibrate([Sample.of(frames, 0, *stack_frames(frames, RegistrationSettings()))])
+    known = replace(estimated, optics=optics, mtf=mean)
     results = {
         "stack": restore_image(frames, sharpen=0).image,
         "default": restore_image(frames).image,
-        "true mean blur": with_true_mean_blur(frames, mean, optics, RegistrationSettings()),
-        "and true tilts": with_true_mean_blur(untilted, mean, optics, RegistrationSettings(steps=0)),
+        "true mean blur": with_true_mean_blur(frames, known, RegistrationSettings()),
+        "and true tilts": with_true_mean_blur(untilted, known, RegistrationSettings(steps=0)),
     }
-    results["and true PSFs"] = with_true_psfs(frames, film, rms, truth, results["and true tilts"])
+    results["and true PSFs"] = with_true_psfs(frames, film, replace(known, mtf=rms), truth, results["and true tilts"])
     return Case({name: picture.clamp(0, 1) for name, picture in results.items()}, truth=truth)
 
 

@@ -1,1 +1,1 @@
-"""What makes the weights that ship in the package. Run each `train_` module from the repository's root."""
+"""What makes the weights that ship in the package: `make weights`."""

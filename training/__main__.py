@@ -18,7 +18,14 @@ from turbulence.pixels import choose_device
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "python" / "turbulence"
 # In their order. Each has a module `train_STAGE`, whose `train` gives the network.
-STAGES = {"picture_estimator": "deblur/picture_estimator.npz"}
+STAGES = {
+    "p2s": "optics/p2s.npz",
+    "fusion": "fusion/network.npz",
+    "working_scale": "preprocess/working_scale.npz",
+    "picture_estimator": "deblur/picture_estimator.npz",
+    "estimator": "deblur/estimator.npz",
+    "deconvolution": "deblur/deconvolution.npz",
+}
 
 
 def _sha256(path: Path) -> str:

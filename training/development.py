@@ -1,4 +1,4 @@
-"""The footage to tune on: photographs and drawn pages, which no weight has seen, under every kind of air."""
+"""The footage to tune on: photographs and drawings, which no weight has seen, under every kind of air."""
 
 import cv2
 import numpy as np
@@ -6,25 +6,26 @@ import skimage.data
 import torch
 from numpy.random import Generator
 
-from training import sequences
+from training import footage
+from training.footage import draw_film, draw_still
 from training.scenes import Picture, draw_scene, log_uniform
-from training.sequences import MARGIN, SimulatedFootage, draw_footage
-from training.video_examples import draw_film
+from training.sequences import MARGIN, SimulatedFootage
+from training.subjects import night, planet, sign
 
 PHOTOS = (
     *("astronaut", "brick", "cat", "coffee", "coins", "grass", "gravel", "hubble_deep_field"),
     *("immunohistochemistry", "moon", "page", "retina", "rocket", "text"),
 )
-KINDS = (*sequences.KINDS, "camera")
-DRAWN_SHARE = 0.15
+KINDS = (*footage.KINDS, *["camera"] * 4)  # so five in twelve have a camera
+DRAWN_SHARE = 0.25
 SIDE, FRAMES = 160, 24
 STILLS, FILMS, SPLITS = 2, 3, 4  # streams of seeds; training has others
 
 
 def paint(random: Generator, size: int) -> Picture:
-    """Part of a photograph, at up to its full scale, or now and then a drawn scene or chart."""
+    """Part of a photograph, at up to its full scale, or now and then a drawn scene, sign, planet or night."""
     if random.random() < DRAWN_SHARE:
-        return draw_scene(random, size)
+        return random.choice([draw_scene, sign, sign, planet, night])(random, size).clip(0, 1)
     photo = np.atleast_3d(getattr(skimage.data, random.choice(PHOTOS))())
     photo = np.pad(photo, [*((0, max(size - side, 0)) for side in photo.shape[:2]), (0, 0)], "reflect")
     side = round(log_uniform(random, size, min(photo.shape[:2])))
@@ -47,7 +48,7 @@ def still(seed: int) -> SimulatedFootage:
     """8 to 100 frames, most often about 20."""
     random = np.random.default_rng([seed, STILLS])
     count = int(log_uniform(random, 8, 100) if random.random() < 0.3 else log_uniform(random, 14, 28))
-    return draw_footage(random, scene(random), count, kind_of(seed))
+    return draw_still(random, SIDE, count, paint, kind_of(seed))
 
 
 def film(seed: int) -> SimulatedFootage:

@@ -1,23 +1,37 @@
-"""Stacks of simulated footage with their truths."""
+"""Simulated footage as the product would hand it to the blur's estimate and to the deconvolver, with its truth."""
 
-import numpy as np
+import math
+from dataclasses import replace
+
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
-from training.loop import Example, stored
-from training.scenes import draw_scene, log_uniform
-from training.sequences import MARGIN, SimulatedFootage, draw_footage
-from turbulence.deblur.calibration import nearest_textbook
-from turbulence.deblur.features import blur_features
-from turbulence.fusion.stacking import stack_frames
-from turbulence.motion.registration import RegistrationSettings
-from turbulence.optics.parameters import Optics
+from training.footage import draw_film, draw_still
+from training.runs import Example, Run
+from training.scenes import log_uniform
+from training.sequences import SimulatedFootage
+from training.subjects import draw_subject
+from turbkern import warp
+from turbulence.deblur.features import frame_features
+from turbulence.deblur.stack_statistics import filled_deviations, turbulent_tilt
+from turbulence.fusion.lucky import lucky_detail
+from turbulence.fusion.stacking import Stack, stack_frames
+from turbulence.fusion.steadying import SteadySettings, analyse_motion, steady
+from turbulence.motion.registration import RegistrationSettings, flow_step
 from turbulence.optics.resampling import displace
+from turbulence.preprocess.working_scale import BANDS, LARGEST, PATCH, band_means, scale_features, spread_frames
+from turbulence.signal.cells import widen
 from turbulence.signal.colour import to_opponent
-from turbulence.signal.filters import smooth
-from turbulence.signal.spectra import power_curve, ring_means, windowed_spectrum
+from turbulence.signal.filters import Nodes, luma, slopes, smooth
+from turbulence.signal.gamma import to_light
+from turbulence.signal.inpainting import inpaint
+from turbulence.signal.resizing import resize
+from turbulence.signal.spectra import ring_means, windowed_spectrum
 
-COUNT = 8800
+STILLS, FILMS = 5200, 500
+_FINEST = 0.36  # cycles per pixel, where the working scale puts the finest detail
+_FAINTEST = 0.015  # an MTF below this passes no detail
 
 
 def spectra_of(truths: Tensor, images: Tensor) -> Tensor:
@@ -27,40 +41,113 @@ def spectra_of(truths: Tensor, images: Tensor) -> Tensor:
 
 
 def mtf_of(spectra: Tensor) -> Tensor:
-    return (spectra[1] / (spectra[0] + 1e-12)).clamp(0, 1)
+    return (spectra[..., 1, :] / (spectra[..., 0, :] + 1e-12)).clamp(min=0)
 
 
-def blur_of(truth: Tensor, image: Tensor, deviations: Tensor, optics: Optics | None) -> Example:
-    spectra = spectra_of(truth[None], image[None])
-    optics = optics or nearest_textbook(mtf_of(spectra)).optics
-    return {
-        "spectra": spectra,
-        "noise": power_curve(deviations[:, :1])[0] / max(len(deviations) - 1, 1),
-        "optics": torch.tensor([optics.d_over_r0, optics.sampling], dtype=torch.float32),
+def lay_on(truth: Tensor, flow: Tensor, pictures: Tensor, weight: Tensor | float = 1.0) -> Tensor:
+    """(N, C, H, W) truths, moved by `flow` and then by the smooth warp that best lays them on blurred pictures."""
+    nodes, moving, fixed = Nodes(flow.shape[-2:], 8), smooth(luma(truth), 2), smooth(luma(pictures), 1)
+    more = flow.new_zeros(len(flow), 2, *nodes.shape)
+    for _ in range(3):
+        moved = warp(moving, flow + nodes.spread(more), mode="catmull_rom")
+        slope = slopes(moved + fixed) / 2
+        pull = nodes.collect(slope * weight * (fixed - moved))
+        more = more + flow_step(more, slope, pull, weight, nodes, 30 * slope.square().mean() + 1e-10)
+    return displace(truth, flow + nodes.spread(more))
+
+
+def best_reduction(footage: SimulatedFootage) -> float:
+    """From where the blur, the noise or the scene's own grid ends the detail."""
+    noiseless, size = luma(footage.noiseless), footage.frames.shape[-2:]
+    pictures = noiseless, luma(footage.frames[:2]) - noiseless, luma(footage.truth[:2])
+    seen, noise, scene = (band_means(windowed_spectrum(one[:, 0]).abs().square().mean(0), size) for one in pictures)
+    margin = (seen / (noise / len(footage.frames)).maximum(_FAINTEST**2 * scene).clamp(min=1e-20)).log()
+    bands = (margin.cummin(0).values / 0.3).sigmoid().sum().item()
+    finest = min(BANDS[0] * (BANDS[1] / BANDS[0]) ** (bands - 0.5), 0.55 * footage.tilt.shape[-1] / size[1])
+    return min(_FINEST / finest, LARGEST)
+
+
+def at_working_scale(random: Generator, footage: SimulatedFootage) -> tuple[SimulatedFootage, Example]:
+    """The footage, reduced about as far as it should be, and what the choice of that scale learns from."""
+    if footage.overlay is not None:
+        footage = replace(footage, frames=inpaint(footage.frames, widen(footage.overlay, 3)))
+    frames, best = footage.frames, best_reduction(footage)
+    low, high = frames.aminmax()
+    glimpse = (frames[spread_frames(len(frames)), :, :PATCH, :PATCH] - low) / (high - low + 1e-9)
+    reduction = best * math.exp(random.normal(0, 0.17)) * (random.uniform(0.4, 1) if random.random() < 0.1 else 1)
+    reduction = min(reduction, frames.shape[-1] / 48)
+    size = [round(side / reduction) if reduction > 1.2 else side for side in frames.shape[-2:]]
+    tilt = resize(footage.tilt, size) * (size[1] / footage.tilt.shape[-1])
+    d_over_r0, sampling = footage.optics or (math.nan, math.nan)
+    return replace(footage, frames=resize(frames, size), truth=resize(footage.truth, size), tilt=tilt), {
+        "scale_features": scale_features(glimpse, len(frames)),
+        "best_reduction": torch.tensor(best),
+        "reduction": torch.tensor(frames.shape[-1] / size[1]),
+        "optics": torch.tensor([d_over_r0, sampling * size[1] / frames.shape[-1]], dtype=torch.float32),
+        "encoded": torch.tensor(footage.encoded),
+        "tone": torch.stack([low, high]),
     }
 
 
-def measure(footage: SimulatedFootage) -> Example:
+def _blur_of(stack: Stack, deviations: Tensor, truth: Tensor, encoded: bool, weight: Tensor | None = None) -> Example:
+    """The true blur, where a (1, H, W) `weight` says that `stack` and `truth` show the same things."""
+    pair = torch.stack([truth, stack.image])
+    pair = luma(to_light(pair) if encoded else pair)[:, 0]
+    if weight is not None:
+        pair = (pair - smooth(pair, 12)) * smooth(smooth(weight, 2) ** 4, 3)
+    lucky = lucky_detail(to_opponent(stack.image)[:1], deviations[:, :1])
+    return {"spectra": spectra_of(pair[:1], pair[1:]), "stack": stack.image, "lucky": lucky.half()}
+
+
+def _pictures(image: Tensor, noise: Tensor, truth: Tensor) -> Example:
+    return {"image": image, "log_noise": (noise + 1e-12).log().half(), "truth": truth.clamp(0, 1).half()}
+
+
+def measure_still(random: Generator, footage: SimulatedFootage) -> Example:
     """The stack, its blur, and the truth in its geometry."""
+    footage, example = at_working_scale(random, footage)
     stack, deviations = stack_frames(footage.frames, RegistrationSettings())
     flow = stack.nodes.spread(stack.flow)
     unseen_tilt = smooth((flow + displace(footage.tilt, flow)).mean(0, keepdim=True), 3)
-    truth, image = to_opponent(displace(footage.truth, unseen_tilt)[0]), to_opponent(stack.image)
-    return blur_of(truth[0], image[0], deviations, footage.optics) | {
-        "features": blur_features(stack, deviations),
-        "pictures": torch.stack([image, stack.noise, truth]),
-        "contrast": stack.contrast,
-    }
+    truth = displace(footage.truth, unseen_tilt)[0]
+    features = frame_features(replace(stack, flow=turbulent_tilt(stack.flow)), filled_deviations(deviations, stack))
+    example |= _blur_of(stack, deviations, truth, footage.encoded) | _pictures(stack.image, stack.noise, truth)
+    return example | {"features": features, "film": torch.tensor(False)}
 
 
-def draw_example(seed: int) -> Example:
-    random = np.random.default_rng(seed)
-    size = int(random.choice([48, 96, 128, 160, 224], p=[0.04, 0.3, 0.42, 0.18, 0.06]))
-    count = int(log_uniform(random, 9, 26) if random.random() < 0.88 else log_uniform(random, 2, 64))
-    scene = torch.from_numpy(draw_scene(random, size + 2 * MARGIN)).permute(2, 0, 1).contiguous()
-    scene = scene if random.random() < 0.35 else scene.mean(0, keepdim=True)
-    return measure(draw_footage(random, scene[None], count, "camera" if random.random() < 0.15 else None))
+def measure_film(random: Generator, footage: SimulatedFootage) -> Example:
+    """The background and its blur, and one steadied frame with its truth."""
+    footage, example = at_working_scale(random, footage)
+    frames, middle = footage.frames.contiguous(), slice(len(footage.frames) // 2, len(footage.frames) // 2 + 1)
+    motion = analyse_motion(frames, RegistrationSettings())
+    background, mosaic = motion.background, motion.background.mosaic
+    stack, deviations, share = background.as_stack()
+    flow = background.nodes.spread((mosaic.camera_flow(background.nodes) + background.tilt)[middle])
+    flow = smooth(flow + warp(footage.tilt[middle], flow), 2)
+    view, weight = mosaic.cut(background.picture, mosaic.size)[middle], background.weights[middle]
+    truth = lay_on(footage.truth[middle], flow, view, weight)[0]
+    spectra = _blur_of(replace(stack, image=view[0]), torch.zeros_like(view), truth, footage.encoded, weight[0])
+    example |= _blur_of(stack, deviations, stack.image, footage.encoded) | {"spectra": spectra["spectra"]}
+
+    chosen = [int(random.integers(len(frames)))]
+    steadied = steady(frames, motion, SteadySettings(), chosen=chosen)
+    tilt = steadied.nodes.spread(steadied.tilt)
+    truth = lay_on(footage.truth[chosen], smooth(tilt + warp(footage.tilt[chosen], tilt), 5), steadied.frames)
+    example |= _pictures(steadied.frames[0], steadied.noise[0], truth[0])
+    return example | {"features": frame_features(stack, deviations, share), "film": torch.tensor(True)}
 
 
-def load_examples() -> list[Example]:
-    return stored("stills", draw_example, COUNT)
+def _draw_still(random: Generator) -> Example:
+    size = int(random.choice([48, 96, 128, 160, 208], p=[0.02, 0.33, 0.47, 0.15, 0.03]))
+    count = int(log_uniform(random, 10, 25) if random.random() < 0.9 else log_uniform(random, 2, 40))
+    return measure_still(random, draw_still(random, size, count, draw_subject))
+
+
+def _draw_film(random: Generator) -> Example:
+    count = int(random.integers(14, 29) if random.random() < 0.85 else log_uniform(random, 2, 14))
+    return measure_film(random, draw_film(random, int(random.choice([96, 128])), count, draw_subject))
+
+
+def load_examples(run: Run) -> list[Example]:
+    drawn = run.examples("stills", _draw_still, STILLS) + run.examples("films", _draw_film, FILMS)
+    return [example for example in drawn if example["tone"].diff() > 0]  # blank footage teaches nothing

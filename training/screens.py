@@ -49,13 +49,22 @@ def _layer(
 
 
 def through_screens(
-    random: Generator, optics: Optics, size: tuple[int, int], noise: Callable[..., Tensor]
+    random: Generator,
+    d_over_r0: float,
+    optics: Optics,
+    size: tuple[int, int],
+    noise: Callable[..., Tensor],
+    halo: bool = False,
 ) -> tuple[Tensor, Blur]:
-    """Tilts in pixels, and blurs. `noise(*shape)` gives white noise of that shape for every frame."""
+    """Tilts in pixels, and blurs. `noise(*shape)` gives white noise of that shape for every frame.
+
+    `d_over_r0` stands for that of `optics`, and may be higher than the simulator allows. Without `halo`, the light
+    beyond the PSFs' support is dropped.
+    """
     places = random.uniform(0.05, 0.8, random.integers(1, 4))  # shares of the way to the scene
     shares = random.dirichlet(4 * (1 - places))
     layers = [
-        _layer(optics.d_over_r0 * share**0.6, min(PUPIL * u / (1 - u) / optics.footprint, MOST_SLIDE), size, noise)
+        _layer(d_over_r0 * share**0.6, min(PUPIL * u / (1 - u) / optics.footprint, MOST_SLIDE), size, noise)
         for u, share in zip(places.tolist(), shares.tolist(), strict=True)
     ]
     tilt, phase = (sum(parts) for parts in zip(*layers, strict=True))
@@ -63,9 +72,10 @@ def through_screens(
     own = torch.einsum("...yx,kyx->...k", phase, modes * opening) / (modes[0] ** 2 * opening).sum()
     phase = phase - torch.tensordot(own, modes, dims=1)
 
-    reach = min(math.ceil(optics.sampling * random.uniform(4, 9)), 16)
+    reach = min(math.ceil(optics.sampling * min(random.uniform(4, 8) + d_over_r0 / 2, 11)), 16)
     fourier = torch.exp(-0.5j * math.pi / optics.sampling * torch.arange(-reach, reach + 1)[:, None] * modes[0, 0])
     field = fourier @ torch.complex(opening * phase.cos(), opening * phase.sin()) @ fourier.T
     psfs = (field.real**2 + field.imag**2).flatten(3).movedim(3, 1)
     taps = torch.eye(psfs.shape[1]).unflatten(1, field.shape[-2:])
-    return -optics.pixels_per_radian * tilt, Blur(psfs, taps, SPACING)
+    beyond = (1 - psfs.sum(1).mean() / (opening.sum() * (PUPIL * optics.sampling) ** 2)).clamp(min=0)
+    return -optics.pixels_per_radian * tilt, Blur(psfs, taps, SPACING, beyond[None] if halo else None)

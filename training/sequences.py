@@ -34,10 +34,13 @@ CPU = torch.device("cpu")
 @dataclass(frozen=True)
 class SimulatedFootage:
     frames: Tensor  # (T, C, H, W)
-    truth: Tensor  # (T or 1, C, H, W): the scene through the same camera, with no air between
-    tilt: Tensor  # (T, 2, H, W)
-    optics: Optics | None
+    truth: Tensor  # (T or 1, C, H, W)
+    tilt: Tensor  # (T, 2, h, w), on the grid that the scene was drawn on
+    optics: tuple[float, float] | None  # D/r0 and sampling
     kind: str
+    noiseless: Tensor  # the first two frames, with no noise or codec
+    encoded: bool = False  # whether light was blurred before a gamma encoded it
+    overlay: Tensor | None = None  # (1, 1, H, W): 1 on a caption
 
 
 def sharpen(pictures: Tensor, amount: float, radius: float) -> Tensor:
@@ -81,11 +84,12 @@ class Shoot:
         tilt = fields.at_nodes(self.lasting(fields.noise(self.count, self.generator)), 1)
         return (tilt - self.random.random() * tilt.mean((2, 3), keepdim=True)) * (rms / tilt.std())
 
-    def air(self, optics: Optics) -> tuple[Tensor, Blur]:
-        """Tilts and blurs, with no halo: a few frames can't tell one from a scene of less contrast."""
+    def air(self, optics: Optics, halo: bool = False) -> tuple[Tensor, Blur]:
+        """Tilts and blurs. Most simulators leave the halo out."""
         air = Air(optics, self.size, CPU)
         noise = self.lasting(ZernikeFields(optics, TILT_MODES, self.size, CPU).noise(self.count, self.generator))
-        return air.tilt(noise), replace(air.blur(air.coefficients(noise)), halo=None)
+        blur = air.blur(air.coefficients(noise))
+        return air.tilt(noise), blur if halo else replace(blur, halo=None)
 
     def expose(self, blur: Blur, most: float, least: float = 0) -> Blur:
         """A long exposure averages the speckle. A negative one exaggerates it."""
@@ -100,7 +104,7 @@ class Shoot:
     def through_air(self, optics: Optics, loosely: bool) -> tuple[Tensor, Tensor]:
         """Frames and their tilts."""
         random = self.random
-        tilt, blur = self.air(optics)
+        tilt, blur = self.air(optics, halo=self.sometimes(0.4))
         if not loosely:
             return tilt_then_blur(self.scene, tilt, blur), tilt
         if self.sometimes(0.7):
@@ -109,8 +113,7 @@ class Shoot:
             blur = self.expose(blur, 0.85)
         if self.sometimes(0.5):
             blur = self.taper(blur)
-        gamma = 2.2 if self.sometimes(0.2) else 1  # light mixes before a camera encodes it
-        frames = tilt_then_blur(self.scene**gamma, tilt, blur).clamp(min=0) ** (1 / gamma)
+        frames = tilt_then_blur(self.scene, tilt, blur)
         if self.sometimes(0.5):  # air close to the scene moves every pixel its own way
             frames = displace(
                 frames, self.ripples(log_uniform(random, 0.2, 1.5), random.uniform(0.05, 0.4) * tilt.std().item())
@@ -118,7 +121,7 @@ class Shoot:
         return frames, tilt
 
     def by_screens(self, optics: Optics) -> tuple[Tensor, Tensor]:
-        tilt, blur = through_screens(self.random, optics, self.size, self.noise)
+        tilt, blur = through_screens(self.random, optics.d_over_r0, optics, self.size, self.noise)
         return tilt_then_blur(self.scene, tilt, blur, scatter=self.sometimes(0.3)), tilt
 
     def blur_first(self, optics: Optics) -> tuple[Tensor, Tensor]:
@@ -155,7 +158,7 @@ class Shoot:
         gain = torch.exp(-(width ** random.uniform(1.4, 2.4)))
         gain = gain * torch.sinc(width * random.uniform(0.3, 0.8) * self.sometimes(0.3))  # a little out of focus
         moved = canvas.extend(displace(self.scene, tilt))
-        milder, stronger = (canvas.crop(canvas.filter(moved, gain * gain.abs() ** power)) for power in (-0.3, 0.3))
+        milder, stronger = (canvas.crop(canvas.filter(moved, gain.sign() * gain.abs() ** p)) for p in (0.7, 1.3))
         share = self.ripples(log_uniform(random, 6, 25), log_uniform(random, 0.02, 0.4))[:, :1]
         return milder.lerp(stronger, 0.5 + share), tilt
 
@@ -175,21 +178,6 @@ class Shoot:
         blurred = sum(shares[:, [k]] * canvas.crop(canvas.filter(scene, gains[k])) for k in range(BLOBS))
         return displace(blurred, tilt), tilt + torch.einsum("tkhw,ki->tihw", shares, offsets)
 
-    def by_video_camera(self, optics: Optics) -> tuple[Tensor, Tensor]:
-        """Real air, and a camera that already undoes much of its blur."""
-        random = self.random
-        tilt, blur = self.air(optics)
-        if self.sometimes(0.7):
-            tilt = self.rough_tilt(min(optics.tilt_rms * log_uniform(random, 0.35, 1.3), 5))
-        gamma = random.uniform(1, 2.4)
-        frames = tilt_then_blur(self.scene**gamma, tilt, self.expose(blur, 0.5))
-        if self.sometimes(0.5):
-            frames = displace(
-                frames, self.ripples(random.uniform(1.5, 4), random.uniform(0.1, 0.5) * tilt.std().item())
-            )
-        frames = smooth(frames, random.uniform(0.3, 0.8)).clamp(min=0) ** (1 / gamma)
-        return sharpen(frames, random.uniform(0.5, 3), log_uniform(random, 0.8, 3)), tilt
-
     def record(self, frames: Tensor, processed: bool) -> Tensor:
         """Noise, 8 bits and perhaps JPEG."""
         level = log_uniform(self.random, 0.001, 0.025) * self.sometimes(0.85)
@@ -205,9 +193,9 @@ class Shoot:
 
 
 def draw_footage(random: np.random.Generator, scene: Tensor, count: int, kind: str | None = None) -> SimulatedFootage:
-    """`count` frames of a (T or 1, C, H, W) scene, less `MARGIN` on every side. "camera" comes only on request."""
+    """`count` frames of a (T or 1, C, H, W) scene, less `MARGIN` on every side."""
     kind = kind or str(random.choice(list(KINDS), p=list(KINDS.values())))
-    if kind in ("rays", "camera") or random.random() < 0.2:  # a soft lens is no turbulence
+    if kind == "rays" or random.random() < 0.25:  # simulators are run on soft photographs, too
         scene = smooth(scene, log_uniform(random, 0.35, 1.2 if kind == "rays" else 0.9))
     shoot, optics = Shoot(random, scene, count), None
     if kind == "rays":
@@ -216,9 +204,6 @@ def draw_footage(random: np.random.Generator, scene: Tensor, count: int, kind: s
         frames, tilt = shoot.by_long_exposure()
     elif kind == "blobs":
         frames, tilt = shoot.by_blobs()
-    elif kind == "camera":
-        optics = Optics(random.uniform(0.7, 5), log_uniform(random, 0.7, 3.5), log_uniform(random, 20, 100))
-        frames, tilt = shoot.by_video_camera(optics)
     else:
         optics = Optics(0.3 + 5.2 * random.beta(1.4, 2), log_uniform(random, 0.8, 5), log_uniform(random, 20, 250))
         if kind == "screens":
@@ -236,12 +221,13 @@ def draw_footage(random: np.random.Generator, scene: Tensor, count: int, kind: s
         frames, tilt = displace(frames, shake), shake + displace(tilt, shake)
     if strays and shoot.sometimes(0.25):  # scintillation, or light that flickers
         frames = frames * (1 + shoot.ripples(log_uniform(random, 4, 25), log_uniform(random, 0.003, 0.03))[:, :1])
-    processed = shoot.sometimes({"textbook": 0, "loose": 0.3, "rays": 0.7, "long": 0.25, "camera": 1}.get(kind, 0))
-    if processed and kind != "camera" and shoot.sometimes(0.6):
+    processed = shoot.sometimes({"textbook": 0, "loose": 0.3, "rays": 0.7, "long": 0.25}.get(kind, 0))
+    if processed and shoot.sometimes(0.6):
         amount, radius = random.uniform(0, 2), log_uniform(random, 0.7, 2)
         frames = sharpen(frames, amount, radius)
         if kind == "rays":
             scene = sharpen(scene, amount, radius).clamp(0, 1)
 
     inner = (..., slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
-    return SimulatedFootage(shoot.record(frames[inner], processed), scene[inner], tilt[inner], optics, kind)
+    recorded, known = shoot.record(frames[inner], processed), optics and (optics.d_over_r0, optics.sampling)
+    return SimulatedFootage(recorded, scene[inner], tilt[inner], known, kind, frames[:2][inner].clamp(0, 1))

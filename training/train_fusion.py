@@ -1,17 +1,16 @@
-"""Train the fusion network of video on simulated films: `python -m training.train_fusion`."""
+"""The stage that trains the fusion network of video, on simulated films."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from training.loop import Example, optimise, pick
-from training.video_examples import lay_on, load_video_examples
-from turbulence.fusion.network import WEIGHTS, FusionNetwork, FusionWeights
+from training.examples import lay_on
+from training.fusion_examples import load_fusion_examples
+from training.runs import Example, Run, pick
+from turbulence.fusion.network import FusionNetwork, FusionWeights
 from turbulence.fusion.stacking import fine_variance
 from turbulence.fusion.steadying import fuse
-from turbulence.networks import save_weights
 from turbulence.signal.filters import Nodes, luma, smooth
 from turbulence.signal.spectra import Canvas
 
@@ -24,7 +23,7 @@ def weigh(network: FusionNetwork, example: Example, pair: slice) -> FusionWeight
     place, features, present = (example[name][pair].float() for name in ("place_features", "features", "present"))
     clip = example["clip_features"].expand(len(place), -1)
     if network.training:  # with so few clips, exact figures would tell which one it is
-        clip = clip + 0.25 * network.clip.spread * torch.randn(clip.shape[1])
+        clip = clip + 0.25 * network.clip.spread * torch.randn_like(clip[0])
     return network(clip, place, features, present)
 
 
@@ -64,9 +63,8 @@ def losses(network: FusionNetwork, example: Example, pair: slice) -> Tensor:
     return torch.stack([*logs, (log_noise - noise.log()).square().mean()])
 
 
-def train(examples: list[Example], steps: int = STEPS) -> FusionNetwork:
-    torch.manual_seed(0)
-    network = FusionNetwork()
+def train(run: Run) -> FusionNetwork:
+    examples, network = load_fusion_examples(run), FusionNetwork()
     samples = {network.clip: torch.stack([one["clip_features"] for one in examples])}
     for scale, name in (network.place, "place_features"), (network.neighbour, "features"):
         samples[scale] = torch.cat([one[name][0, ..., ::8, ::8].movedim(-3, -1).flatten(0, -2) for one in examples])
@@ -75,12 +73,9 @@ def train(examples: list[Example], steps: int = STEPS) -> FusionNetwork:
 
     def loss() -> Tensor:
         first = 2 * int(torch.randint(2, ()))
-        parts = torch.stack([losses(network, one, slice(first, first + 2)) for one in pick(examples, CLIPS_A_STEP)])
-        return parts.sum(0) @ torch.tensor([1, FLICKER, 1, 0.05])
+        clips = ({name: part.to(run.device) for name, part in one.items()} for one in pick(examples, CLIPS_A_STEP))
+        parts = torch.stack([losses(network, one, slice(first, first + 2)) for one in clips])
+        return parts.sum(0) @ parts.new_tensor([1, FLICKER, 1, 0.05])
 
-    optimise(network, loss, steps, (6e-3, 6e-3), decay=0.05)
+    run.optimise("fusion", network.to(run.device), loss, STEPS, (6e-3, 6e-3), decay=0.05)
     return network.eval()
-
-
-if __name__ == "__main__":
-    save_weights(train(load_video_examples()), Path(str(WEIGHTS)))

@@ -1,12 +1,11 @@
-"""Derive the PSF basis and train the P2S network from Fourier optics: `python -m training.train_p2s`."""
+"""The stage that derives the PSF basis and trains the P2S network, from Fourier optics."""
 
-from pathlib import Path
+import math
 
 import torch
-from rich.progress import track
 
-from turbulence.networks import save_weights
-from turbulence.optics.p2s import BASIS_COUNT, BASIS_SAMPLING, BASIS_SIZE, WEIGHTS, PhaseToSpace
+from training.runs import Run
+from turbulence.optics.p2s import BASIS_COUNT, BASIS_SAMPLING, BASIS_SIZE, PhaseToSpace
 from turbulence.optics.parameters import MAX_D_OVER_R0
 from turbulence.optics.psf import exact_psf
 from turbulence.optics.zernike import BLUR_MODES, noll_factor
@@ -26,34 +25,26 @@ def psfs(coefficients: torch.Tensor) -> torch.Tensor:
     return exact_psf(coefficients, BLUR_MODES, BASIS_SAMPLING, BASIS_SIZE, pupil=48).flatten(1)
 
 
-def derive_basis() -> torch.Tensor:
+def derive_basis(count: int) -> torch.Tensor:
     """The delta function, then the principal components of what it leaves."""
-    examples = torch.cat([psfs(chunk) for chunk in draw(20_000).split(100)]).double()
+    examples = torch.cat([psfs(chunk) for chunk in draw(count).split(100)]).double()
     delta = torch.eye(BASIS_SIZE**2, dtype=torch.float64)[BASIS_SIZE**2 // 2]
     rest = examples * (1 - delta)
     components = torch.linalg.eigh(rest.T @ rest).eigenvectors.flip(1).T[: BASIS_COUNT - 1]
     return torch.cat([delta[None], components]).float()
 
 
-def main() -> None:
-    torch.manual_seed(0)
-    model, basis = PhaseToSpace(), derive_basis()
+def train(run: Run) -> PhaseToSpace:
+    count = run.used["PSFs"] = math.ceil(run.share * EXAMPLES)
+    model, basis = PhaseToSpace(), derive_basis(min(count, 20_000))
     model.basis.copy_(basis.view_as(model.basis))
-    coefficients = draw(EXAMPLES)
-    weights = torch.cat([psfs(chunk) @ basis.T for chunk in track(coefficients.split(100), "PSFs")])
+    coefficients = draw(count)
+    weights = torch.cat([psfs(chunk) @ basis.T for chunk in coefficients.split(100)]).to(run.device)
+    model, coefficients = model.to(run.device), coefficients.to(run.device)
 
-    optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=STEPS, pct_start=0.05)
-    for _ in track(range(STEPS), "Training"):
-        batch = torch.randint(EXAMPLES, (BATCH,))
-        error = ((model(coefficients[batch]) - weights[batch]).norm(dim=1) / weights[batch].norm(dim=1)).mean()
-        optimizer.zero_grad()
-        error.backward()
-        optimizer.step()
-        schedule.step()
-    print(f"Relative error of the last batch: {error:.3f}")
-    save_weights(model, Path(str(WEIGHTS)))
+    def loss() -> torch.Tensor:
+        batch = torch.randint(count, (BATCH,))
+        return ((model(coefficients[batch]) - weights[batch]).norm(dim=1) / weights[batch].norm(dim=1)).mean()
 
-
-if __name__ == "__main__":
-    main()
+    run.optimise("p2s", model, loss, STEPS, (3e-3, 3e-3), decay=0)
+    return model

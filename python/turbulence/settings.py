@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from turbulence.convrt.paper import FieldSettings
+from turbulence.deblur.blur_map import BlurMapSettings
 from turbulence.deblur.joint_fit import JointSettings
 from turbulence.deblur.turbulence_detection import DetectionSettings
 from turbulence.errors import InputError, require_within
@@ -15,6 +16,7 @@ from turbulence.motion.registration import RegistrationSettings
 from turbulence.optics.parameters import MAX_D_OVER_R0
 from turbulence.preprocess.frame_selection import SelectionSettings
 from turbulence.preprocess.overlays import OverlaySettings
+from turbulence.preprocess.working_scale import ScaleSettings
 from turbulence.priors import PriorSettings
 from turbulence.tiling.tiles import PatchSettings, TileSettings
 from turbulence.tiling.windows import WindowSettings
@@ -33,10 +35,12 @@ class Settings:
     seed: int = 0
     overlays: OverlaySettings = field(default_factory=OverlaySettings)
     selection: SelectionSettings = field(default_factory=SelectionSettings)
+    scale: ScaleSettings = field(default_factory=ScaleSettings)
     patches: PatchSettings = field(default_factory=PatchSettings)
     tiles: TileSettings = field(default_factory=TileSettings)
     windows: WindowSettings = field(default_factory=WindowSettings)
     registration: RegistrationSettings = field(default_factory=RegistrationSettings)
+    blur_map: BlurMapSettings = field(default_factory=BlurMapSettings)
     detection: DetectionSettings = field(default_factory=DetectionSettings)
     steady: SteadySettings = field(default_factory=SteadySettings)
     deconvolve: bool = False
@@ -63,6 +67,7 @@ PRESETS = {
     "paper": Settings(
         "paper",
         selection=SelectionSettings(pool=False),
+        scale=ScaleSettings(largest=1),
         tiles=TileSettings(size=320),
         deconvolve=True,  # makes ConVRT's supervision, where none is given
         steady_supervision=False,
@@ -92,6 +97,8 @@ def choose_settings(
     start = replace((base.tmfs or PaperSettings()).optics, **given)  # `Optics` checks the ranges
 
     settings = replace(base, sharpen=sharpen, d_over_r0=d_over_r0, sampling=sampling, seed=seed)
+    if sampling is not None:  # no coarser than one pixel for each lambda/D
+        settings = replace(settings, scale=replace(base.scale, largest=min(base.scale.largest, max(sampling, 1))))
     if tile is not None:
         require_within("tile", tile, 2 * settings.tiles.overlap, MAX_SIDE)
         settings = replace(settings, tiles=replace(settings.tiles, size=int(tile)))

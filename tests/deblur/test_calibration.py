@@ -1,24 +1,23 @@
-from dataclasses import replace
+import math
 
-import cv2
-import numpy as np
 import pytest
-import skimage.data
 import torch
 
 from turbulence import simulate
 from turbulence.deblur.calibration import Sample, calibrate, nearest_textbook
-from turbulence.deblur.noise_whiteness import noise_whiteness
 from turbulence.fusion.stacking import stack_frames
 from turbulence.motion.registration import RegistrationSettings
 from turbulence.optics.psf import short_exposure_mtf
 from turbulence.optics.resampling import displace
 from turbulence.signal.filters import smooth
+from turbulence.signal.gamma import to_light
 from turbulence.signal.spectra import ring_frequencies
+from turbulence.simulation.camera import Camera
+from turbulence.simulation.codecs import compress
 
 
 def sample_of(frames):
-    return Sample.of(frames, *stack_frames(frames, RegistrationSettings()))
+    return Sample.of(frames, 0, *stack_frames(frames, RegistrationSettings()))
 
 
 @pytest.mark.parametrize(("d_over_r0", "sampling"), [(1.5, 3), (2.5, 1.5), (3.5, 2.5)])
@@ -44,37 +43,23 @@ def test_a_tile_of_empty_sky_has_no_say(turbulent):
 
 @pytest.mark.parametrize("known", [{}, {"d_over_r0": 2.3}, {"sampling": 1.75}])
 def test_one_known_value_gives_the_other(known):
-    optics = nearest_textbook(short_exposure_mtf(ring_frequencies() * 1.75, 2.3), **known).optics
+    optics, _ = nearest_textbook(short_exposure_mtf(ring_frequencies() * 1.75, 2.3), **known)
     assert (optics.d_over_r0, optics.sampling) == pytest.approx((2.3, 1.75), abs=1e-5)
-
-
-@pytest.mark.parametrize("noise", [0, 0.005])
-@pytest.mark.parametrize("d_over_r0", [1, 3])
-def test_shimmer_is_not_taken_for_processing(scene, d_over_r0, noise):
-    detail_everywhere = torch.from_numpy(skimage.data.grass()[None, :96, :96]) / 255
-    for picture in scene, detail_everywhere:
-        assert noise_whiteness(simulate(picture, d_over_r0=d_over_r0, count=12, noise=noise, device="cpu")) == 1
-
-
-def test_fine_detail_in_weak_air_is_not_taken_for_processing():
-    grass = torch.from_numpy(skimage.data.grass()[None, :96, :96]) / 255
-    assert noise_whiteness(simulate(grass, d_over_r0=0.5, sampling=1.3, count=8, noise=0.004, device="cpu")) == 1
-
-
-def test_what_a_pan_brings_into_view_is_not_taken_for_processing():
-    grass = torch.from_numpy(skimage.data.grass()[None, :112, :160]) / 255
-    frames = simulate(grass, d_over_r0=2, count=8, noise=0.005, device="cpu")
-    pan = torch.stack([frame[:, 2 * time :, 7 * time :][:, :96, :96] for time, frame in enumerate(frames)])
-    assert noise_whiteness(pan, -torch.arange(8.0)[:, None] * torch.tensor([7, 2])) == 1
 
 
 def test_copies_of_one_frame_show_no_blur(turbulent):
     assert calibrate([sample_of(turbulent[:1].repeat(4, 1, 1, 1))]).optics.d_over_r0 == 0
 
 
-def test_compressed_footage_is_sharpened_less(turbulent):
-    levels = (turbulent[:, 0].clamp(0, 1) * 255).byte().numpy()
-    jpegs = [cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 85])[1], 0) for frame in levels]
-    raw = sample_of(turbulent)
-    assert (raw.noise_whiteness, noise_whiteness(torch.from_numpy(np.stack(jpegs))[:, None] / 255)) == (1, 0)
-    assert (calibrate([replace(raw, noise_whiteness=0)]).mtf[1:30] > calibrate([raw]).mtf[1:30]).all()
+@pytest.mark.parametrize(("codec", "quality"), [("h264", 20), ("jpeg", 75)])
+def test_a_codec_hardly_changes_the_estimate(turbulent, codec, quality):
+    raw, coded = (calibrate([sample_of(one)]) for one in (turbulent, compress(turbulent.clamp(0, 1), codec, quality)))
+    torch.testing.assert_close(coded.mtf, raw.mtf, atol=0.12, rtol=0)
+
+
+def test_the_lens_counts_as_blur_too(scene):
+    light = simulate(to_light(scene), d_over_r0=1.5, sampling=1.5, count=16, device="cpu")
+    cameras = (Camera(lens=lens, gamma=2.4, shot_noise=0.01, codec="jpeg") for lens in (0, 1))
+    footage = (camera.store(camera.develop(light, torch.Generator().manual_seed(0))) for camera in cameras)
+    good, soft = (calibrate([sample_of(frames)]).mtf[10] for frames in footage)
+    assert soft / good == pytest.approx(math.exp(-2 * (math.pi * 10 / 64) ** 2), abs=0.2)

@@ -15,7 +15,7 @@ def test_the_phase_screens_have_the_textbook_tilt_and_blur():
 
     optics, generator = Optics(2, 2), torch.Generator().manual_seed(0)
     tilt, blur = through_screens(
-        np.random.default_rng(0), optics, (32, 32), lambda *shape: torch.randn(200, *shape, generator=generator)
+        np.random.default_rng(0), 2, optics, (32, 32), lambda *shape: torch.randn(200, *shape, generator=generator)
     )
     assert tilt.square().mean().sqrt() == pytest.approx(optics.tilt_rms, rel=0.1)
     mean, _ = transfer_functions(blur)

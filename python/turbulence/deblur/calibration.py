@@ -7,85 +7,84 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from turbulence.deblur.estimator import trained_estimator
-from turbulence.deblur.features import blur_features
-from turbulence.deblur.noise_whiteness import noise_whiteness
+from turbulence.deblur.estimator import Estimate, trained_estimator
+from turbulence.deblur.features import frame_features, picture_features, unpack
+from turbulence.fusion.lucky import lucky_detail
 from turbulence.fusion.stacking import Stack
 from turbulence.optics.parameters import MAX_D_OVER_R0, SAMPLING_RANGE, Optics
 from turbulence.optics.psf import short_exposure_mtf
+from turbulence.signal.colour import to_opponent
 from turbulence.signal.spectra import ring_frequencies
 
-# A camera that denoises has also sharpened and bent the tones, by amounts that we can't know. Undoing all of the
-# blur would then ring, so only this share of it, in decibels, is claimed.
-STILL_SHARE, VIDEO_SHARE = 0.42, 0.75  # a video's frames, with fewer neighbours, are deconvolved more warily anyway
-_PROCESSED_NOISE = 8.0  # its noise has this much more variance at middle frequencies than the finest ones tell
 _BLANK = 1e-10  # less detail than this is rounding error
 
 
 @dataclass(frozen=True)
 class Sample:
-    """What one tile says of the blur."""
+    """What one part of the picture says of the blur."""
 
-    features: Tensor
+    frame_features: Tensor
+    picture_features: Tensor
+    black: float  # where it lies, on the scale of the stack
     detail: float
-    noise_whiteness: float
     changes: bool
 
     @classmethod
     def of(
-        cls,
-        frames: Tensor,
-        stack: Stack,
-        deviations: Tensor,
-        still_share: float | None = None,
-        shifts: Tensor | None = None,
+        cls, frames: Tensor, black: float, stack: Stack, deviations: Tensor, still_share: float | None = None
     ) -> Self:
-        """The last two are for video, as in `blur_features` and `noise_whiteness`."""
+        """The last three are as in `frame_features`."""
+        lucky = lucky_detail(to_opponent(stack.image)[:1], deviations[:, :1])
         return cls(
-            features=blur_features(stack, deviations, still_share),
+            frame_features=frame_features(stack, deviations, still_share),
+            picture_features=picture_features(stack.image - black, lucky),
+            black=black,
             detail=stack.contrast.item() ** 2,
-            noise_whiteness=noise_whiteness(frames, shifts),
             changes=bool((frames != frames[0]).any()),
         )
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """All that the deconvolver is told of the footage."""
+
     optics: Optics
-    mtf: Tensor  # (RINGS,): the stack's transfer function, which need not be the textbook one of `optics`
-    noise_gain: float = 1.0  # what to multiply a measured noise variance by
+    mtf: Tensor  # (RINGS,), or one for each channel: the stack's, which need not be the textbook one of `optics`
+    cues: Tensor  # an `Estimate`'s
+    black: float
 
 
-def nearest_textbook(mtf: Tensor, d_over_r0: float | None = None, sampling: float | None = None) -> Calibration:
-    """The short-exposure blur nearest to `mtf`, among those with the values that are given."""
+def nearest_textbook(
+    mtf: Tensor, d_over_r0: float | None = None, sampling: float | None = None
+) -> tuple[Optics, Tensor]:
+    """The short-exposure blur nearest to `mtf`, among those with the values that are given, and its own MTF."""
     strengths = torch.linspace(0, MAX_D_OVER_R0, 61).tolist() if d_over_r0 is None else [d_over_r0]
     samplings = torch.linspace(*SAMPLING_RANGE, 156).tolist() if sampling is None else [sampling]
     frequency = mtf.new_tensor(samplings)[:, None] * ring_frequencies(mtf.device)
     curves = torch.stack([short_exposure_mtf(frequency, strength) for strength in strengths])
     row, column = divmod(int((curves - mtf).square().sum(-1).argmin()), len(samplings))
-    return Calibration(Optics(strengths[row], samplings[column]), curves[row, column])
+    return Optics(strengths[row], samplings[column]), curves[row, column]
 
 
-def calibrate(
-    samples: Sequence[Sample],
-    d_over_r0: float | None = None,
-    sampling: float | None = None,
-    processed_share: float = STILL_SHARE,
-) -> Calibration:
-    """One blur for a scene, from its tiles, each trusted as far as it has detail.
+def estimate_each(samples: Sequence[Sample]) -> Estimate:
+    frames = torch.stack([sample.frame_features for sample in samples])
+    pictures = torch.stack([sample.picture_features for sample in samples])
+    return trained_estimator(frames.device)(*unpack(frames, pictures))
+
+
+def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, sampling: float | None = None) -> Calibration:
+    """One blur for a scene, from its parts, each trusted as far as it has detail and is sure of itself.
 
     A D/r0 or a sampling that the caller knows is taken as it is.
     """
-    features = torch.stack([sample.features for sample in samples])
-    detail = features.new_tensor([sample.detail for sample in samples])
-    trust = detail / detail.sum()
-    estimates = trained_estimator(features.device)(features)
-    mtf, strength, pixels = (trust @ estimate for estimate in estimates)
+    each = estimate_each(samples)
+    detail = each.encoded.new_tensor([sample.detail for sample in samples])
+    trust = detail * torch.exp(-each.log_doubt.mean(1))
+    estimate = each.mean((trust / trust.sum())[None])
+    mtf, rest = estimate.log_mtf[0].exp(), (estimate.cues[0], samples[0].black)
     if detail.max() < _BLANK or not any(sample.changes for sample in samples):
-        return nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling)
+        return Calibration(*nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling), *rest)
     if d_over_r0 is not None or sampling is not None:
-        return nearest_textbook(mtf, d_over_r0, sampling)
-    raw = trust @ features.new_tensor([sample.noise_whiteness for sample in samples])
-    optics = Optics(strength.clamp(0, MAX_D_OVER_R0).item(), pixels.clamp(*SAMPLING_RANGE).item())
-    share = processed_share + (1 - processed_share) * raw
-    return Calibration(optics, mtf**share, _PROCESSED_NOISE ** (1 - raw.item()))
+        return Calibration(*nearest_textbook(mtf, d_over_r0, sampling), *rest)
+    strength, pixels = estimate.d_over_r0.clamp(0, MAX_D_OVER_R0), estimate.log_sampling.exp().clamp(*SAMPLING_RANGE)
+    return Calibration(Optics(strength.item(), pixels.item()), mtf, *rest)

@@ -1,32 +1,59 @@
-"""Deconvolution under a learned image prior. `training/train_deconvolution.py` trains it on drawn scenes."""
+"""Deconvolution under a learned image prior. `training/train_deconvolution.py` trains it."""
 
 import functools
+from dataclasses import dataclass
 from importlib.resources import files
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from turbulence.deblur.calibration import Calibration
 from turbulence.deblur.denoiser import WIDTH, Denoiser
-from turbulence.networks import load_weights
-from turbulence.signal.spectra import Canvas
+from turbulence.deblur.estimator import CUES
+from turbulence.deblur.picture_estimator import MTF_FLOOR
+from turbulence.networks import load_weights, perceptron
+from turbulence.signal.colour import from_opponent, to_opponent
+from turbulence.signal.filters import luma, smooth, squared_slope
+from turbulence.signal.gamma import from_light, light_slope, to_light
+from turbulence.signal.spectra import RINGS, Canvas
 
 WEIGHTS = files(__package__) / "deconvolution.npz"
 ROUNDS = 4
 _DATA_STEPS = 3
+_KNOTS = (1, 2, 4, 7, 11, 16, 24, 34)  # the rings at which curves are read and tuned
+_OVERALL = (2 * len(_KNOTS), 2, 2, 1)  # what is tuned: the MTFs, the noise's gains and floors, and the gamma
+_EACH_ROUND = (2 * len(_KNOTS), 1, WIDTH)  # the stiffnesses, the denoiser's strength, and its gains
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Where a picture has detail, how strong that is and how bright. An empty sky changes neither."""
+
+    contrast: Tensor
+    level: Tensor
+
+    @classmethod
+    def of(cls, pictures: Tensor) -> Self:
+        """For (..., C, H, W) pictures."""
+        energy = smooth(squared_slope(to_opponent(pictures)[..., :1, :, :], 1), 8, stride=4)
+        weight = energy.sqrt() + 1e-9
+        level = smooth(luma(pictures)[..., 0, :, :], 8, stride=4).clamp(min=0)
+        return cls(((energy * weight).sum() / weight.sum()).sqrt() + 1e-6, (level * weight).sum() / weight.sum())
 
 
 class _DataTerm:
-    """Minimises sum((h * x - blurred)^2 / variance) + stiffness |x - guess|^2 over x, by ADMM.
+    """Minimises sum((h * x - blurred)^2 / variance) + |x - guess|^2, weighted by frequency, over x, by ADMM.
 
     Nothing is assumed of the scene beyond the borders: the canvas's margin has no data of its own.
     """
 
-    def __init__(self, canvas: Canvas, blurred: Tensor, variance: Tensor, mtf: Tensor) -> None:
-        self._canvas, self._gain = canvas, canvas.gain(mtf)
+    def __init__(self, canvas: Canvas, blurred: Tensor, variance: Tensor, gain: Tensor) -> None:
+        self._canvas, self._gain = canvas, gain
         self._coupling = 0.3 / variance.log().mean((2, 3), keepdim=True).exp()
         self._trust = canvas.embed(1 / (1 + self._coupling * variance))
-        self._blurred = self._fitted = canvas.extend(blurred)
+        self._blurred = self._fitted = self.start = canvas.extend(blurred)
         self._dual = torch.zeros_like(self._fitted)
 
     def solve(self, guess: Tensor, stiffness: Tensor) -> Tensor:
@@ -41,8 +68,25 @@ class _DataTerm:
         return torch.fft.irfft2(spectrum, shape)
 
 
+@functools.cache
+@torch.inference_mode(False)
+def _hats(device: torch.device) -> Tensor:
+    """From the knots to every ring: (knots, RINGS)."""
+    knots, rings = torch.tensor(_KNOTS).log(), torch.arange(RINGS).clamp(_KNOTS[0], _KNOTS[-1]).log()
+    return (-(((rings - knots[:, None]) / 0.35) ** 2)).softmax(0).to(device)
+
+
+def _by_channel(values: Tensor, channels: int) -> Tensor:
+    """(N, 2 K) values, for brightness and then for colour -> (N, C, K)."""
+    brightness, colour = values.chunk(2, 1)
+    return torch.stack([brightness, colour, colour][:channels], 1)
+
+
 class Deconvolver(nn.Module):
-    """A few rounds of fitting the data and denoising, trained together, on blur estimates as wrong as real ones."""
+    """A few rounds of fitting the data and denoising, trained together, on blur estimates as wrong as real ones.
+
+    A perceptron tunes them to the footage. Where a camera's gamma encoded blurred light, they work on that light.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,26 +97,56 @@ class Deconvolver(nn.Module):
         self.log_floor = nn.Parameter(torch.tensor(-3.5))  # the model's own error, which more frames don't lessen
         self.overshoot = nn.Parameter(torch.full((ROUNDS + 1,), 0.5))
         self.recall = nn.Parameter(torch.zeros(WIDTH, 1, 1))
+        self.tuner = perceptron(len(_KNOTS) + CUES + 4, 64, sum(_OVERALL) + (ROUNDS + 1) * sum(_EACH_ROUND))
+        for parameter in self.tuner[-1].parameters():
+            nn.init.zeros_(parameter)
 
-    def forward(self, blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor, quick: bool = False) -> Tensor:
-        """The sharp pictures behind (N, C, H, W) blurred ones in opponent colours.
+    def forward(
+        self, blurred: Tensor, variance: Tensor, lucky: Tensor, mtf: Tensor, cues: Tensor, detail: Detail, quick: bool
+    ) -> Tensor:
+        """The sharp pictures behind (N, C, H, W) blurred ones, which have 0 as black and about 1 as white.
 
-        `variance` is each pixel's noise, `mtf` is (N, C or 1, RINGS), and `contrast` (N, 1, 1, 1) is the rms slope.
+        `variance` is each pixel's noise in opponent colours, `lucky` (N, 1, H, W) is the `lucky_detail` or 0, `mtf`
+        is (N, C or 1, RINGS), and `cues` are an `Estimate`'s.
         """
-        canvas, mean = Canvas(blurred.shape[-2:], blurred.device), blurred.mean((2, 3), keepdim=True)
-        blurred, variance = (blurred - mean) / contrast, variance / contrast**2 + torch.exp(2 * self.log_floor)
-        data, guess, sharp = _DataTerm(canvas, blurred, variance, mtf), canvas.extend(blurred), blurred
-        noise = variance[:, :1].sqrt()
+        count, channels = blurred.shape[:2]
+        canvas, hats = Canvas(blurred.shape[-2:], blurred.device), _hats(blurred.device)
+        contrast, level = detail.contrast.view(-1, 1, 1, 1), detail.level.view(-1, 1, 1, 1)
+        with torch.autocast(blurred.device.type, enabled=False):
+            noisiness = (variance[:, :1] / contrast**2 + 1e-5).log().mean((2, 3)) / 3 + 2
+            kind = [torch.full_like(noisiness, flag) for flag in (channels == 3, quick)]
+            told = [(mtf[:, 0] @ (hats / hats.sum(1, keepdim=True)).T + MTF_FLOOR).log() + 1.5, cues, noisiness, *kind]
+            tuned = self.tuner(torch.cat([*told, (lucky != 0).flatten(1).any(1, keepdim=True)], 1))
+            mtf_change, noise_gain, floor, encoded, rounds = tuned.split([*_OVERALL, tuned.shape[1] - sum(_OVERALL)], 1)
+            mtf_change = F.pad((_by_channel(mtf_change, channels) @ hats)[..., 1:], (1, 0))
+            gain = canvas.gain(mtf * (0.5 * mtf_change.tanh() * (1.1 - mtf).clamp(min=0.1)).exp())
+
+            gamma = 1 + 1.5 * (cues[:, :1] * (0.5 + encoded).sigmoid())[..., None, None]
+            unit, brightness = light_slope(level, gamma) * contrast, smooth(luma(blurred), 1)
+            slope = light_slope(brightness, gamma) / light_slope(level, gamma)
+            light = to_opponent(to_light(blurred, gamma)) / unit
+            mean = light.mean((2, 3), keepdim=True)
+            noise_gain, floor = (_by_channel(one, channels)[..., None] for one in (2 * noise_gain, floor))
+            variance = variance * noise_gain.exp() / contrast**2 * slope**2
+            variance = variance + torch.exp(2 * (self.log_floor + floor)) * slope
+            light = light - mean
+            data, noise = _DataTerm(canvas, light, variance, gain), variance[:, :1].sqrt()
+            given = [4 * lucky * slope / contrast, slope.log(), 4 * (brightness - 0.5).clamp(-1, 1) ** 3]
+
+        guess, sharp = data.start, light
         memory: Tensor | float = 0.0
-        rounds = torch.stack([self.log_sigma.exp(), self.log_stiffness.exp(), self.overshoot], 1)
-        for sigma, stiffness, overshoot in rounds[ROUNDS:] if quick else rounds[:ROUNDS]:
-            guess = data.solve(guess, stiffness)
-            noisy = canvas.crop(guess)
-            hints = [4 * sigma.expand_as(noise), 4 * noise, (noisy - blurred)[:, :1], (noisy - sharp)[:, :1]]
-            sharp, features = self.denoiser(noisy, torch.cat(hints, 1), memory)
+        for index in [ROUNDS] if quick else range(ROUNDS):
+            with torch.autocast(blurred.device.type, enabled=False):
+                stiffness, sigma, gains = rounds.view(count, ROUNDS + 1, -1)[:, index].split(_EACH_ROUND, 1)
+                stiffness = (2 * _by_channel(stiffness, channels) @ hats + self.log_stiffness[index]).exp()
+                guess = data.solve(guess, canvas.gain(stiffness))
+            noisy, sigma = canvas.crop(guess), (sigma + self.log_sigma[index]).exp()[..., None, None]
+            hints = [4 * sigma.expand_as(noise), 4 * noise, (noisy - light)[:, :1], (noisy - sharp)[:, :1], *given]
+            sharp, features = self.denoiser(noisy, torch.cat(hints, 1), 1 + gains[..., None, None], memory)
             memory = self.recall.to(features.dtype) * features
-            guess = guess + canvas.embed((1 + overshoot) * (sharp - noisy))
-        return sharp * contrast + mean
+            guess = guess + canvas.embed((1 + self.overshoot[index]) * (sharp - noisy))
+        with torch.autocast(blurred.device.type, enabled=False):
+            return from_light(from_opponent(sharp + mean) * unit, gamma)
 
 
 @functools.cache
@@ -80,6 +154,21 @@ def _trained(device: torch.device) -> Deconvolver:
     return load_weights(Deconvolver, WEIGHTS, device)
 
 
-def deconvolve(blurred: Tensor, variance: Tensor, mtf: Tensor, contrast: Tensor, quick: bool = False) -> Tensor:
-    """The trained `Deconvolver` on one (C, H, W) picture, with one MTF or one for each channel."""
-    return _trained(blurred.device)(blurred[None], variance[None], torch.atleast_2d(mtf)[None], contrast, quick)[0]
+def deconvolve(
+    blurred: Tensor,
+    variance: Tensor,
+    blur: Calibration,
+    detail: Detail | None = None,
+    lucky: Tensor | None = None,
+    quick: bool = False,
+) -> Tensor:
+    """The trained `Deconvolver` on one (C, H, W) picture, whose brightest frame reaches about 1.
+
+    Pictures that are to match share one `detail`.
+    """
+    white, detail = 1 - blur.black, detail or Detail.of(blurred)
+    lucky = torch.zeros_like(blurred[:1]) if lucky is None else lucky
+    pictures = (blurred[None] - blur.black) / white, variance[None] / white**2, lucky[None] / white
+    detail = Detail(detail.contrast / white, (detail.level - blur.black) / white)
+    sharp = _trained(blurred.device)(*pictures, torch.atleast_2d(blur.mtf)[None], blur.cues[None], detail, quick)
+    return sharp[0] * white + blur.black

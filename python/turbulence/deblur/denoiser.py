@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-HINTS = 4
+HINTS = 7
 WIDTH = 48
 
 
@@ -22,8 +22,6 @@ class _Residual(nn.Module):
 
 
 class Denoiser(nn.Module):
-    """It has no biases, so it treats every contrast alike."""
-
     def __init__(self) -> None:
         super().__init__()
         self.enter = nn.Conv2d(3 + HINTS, WIDTH, 4, 2, 1, bias=False)
@@ -37,14 +35,16 @@ class Denoiser(nn.Module):
         self.after = _Residual(WIDTH)
         self.leave = _conv(WIDTH, 12)
 
-    def forward(self, noisy: Tensor, hints: Tensor, memory: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
+    def forward(self, noisy: Tensor, hints: Tensor, gains: Tensor, memory: Tensor | float) -> tuple[Tensor, Tensor]:
         """The denoised picture, and features that the next call may take as its `memory`.
 
         `noisy` is (N, 1 or 3, H, W) in opponent colours, and `hints` (N, HINTS, H, W) are on the same scale.
+        `gains` (N, WIDTH, 1, 1) tune its features to the footage.
         """
         _, channels, height, width = noisy.shape
         detail = F.pad(noisy - noisy.mean((2, 3), keepdim=True), (0, 0, 0, 0, 0, 3 - channels))
         inputs = F.pad(torch.cat([detail, hints], 1), (0, -width % 4, 0, -height % 4), mode="replicate")
-        features = self.before(self.enter(inputs.contiguous(memory_format=torch.channels_last)) + memory)
+        features = self.enter(inputs.contiguous(memory_format=torch.channels_last))
+        features = self.before(features * gains.to(features.dtype) + memory)
         features = self.after(features + self.coarse(features))
         return noisy + F.pixel_shuffle(self.leave(features), 2)[:, :channels, :height, :width], features

@@ -1,6 +1,6 @@
 """What a stack and its frames reveal of the blur: curves over frequency, and a few figures. None depends on contrast.
 
-Three things tell: how the frames' blur varies, how far they move, and how edges look in the stack.
+Three things tell: how the frames' blur varies, how far they move, and how the stack looks.
 """
 
 import functools
@@ -9,16 +9,17 @@ import math
 import torch
 from torch import Tensor
 
+from turbulence.deblur.picture_estimator import FREQUENCIES, trained_picture_estimator
 from turbulence.deblur.speckle import SPECKLE_FREQUENCIES, speckle
 from turbulence.fusion.stacking import Stack
 from turbulence.signal.colour import to_opponent
-from turbulence.signal.filters import slopes, smooth, squared_slope
-from turbulence.signal.spectra import Canvas, power_curve, ring_frequencies
+from turbulence.signal.filters import luma, slopes, smooth, squared_slope
+from turbulence.signal.spectra import Canvas, power_curve, ring_frequencies, ring_means, windowed_spectrum
 
-CURVES, FIGURES = 34, 26
+_PICTURE_CURVES, _PICTURE_FIGURES, _FRAME_FIGURES = 7, 1, 25
+CURVES, FIGURES = 34 + _PICTURE_CURVES, _FRAME_FIGURES + _PICTURE_FIGURES
 EDGE_CURVES = slice(16)
-# In cycles per pixel. They grow by one factor, so that other optics shift a curve and keep its shape.
-FREQUENCIES = tuple(0.025 * 1.187**step for step in range(20))
+_RATIO_CURVE, _COLOUR_CURVE = 18, 20  # of `_powers`
 _BANDS = tuple(0.016 * 1.41**step for step in range(11))
 RING_FREQUENCIES = tuple(ring_frequencies()[1:].tolist())  # but for 0
 _FINEST = slice(28, 34)  # rings that hold little but noise
@@ -105,7 +106,7 @@ def _lasting(values: Tensor) -> Tensor:
     return torch.stack([(values * values.roll(lag, 0)).sum() for lag in (1, 3)]) / (values.square().sum() + _TINY)
 
 
-def blur_features(stack: Stack, deviations: Tensor, still_share: float | None = None) -> Tensor:
+def frame_features(stack: Stack, deviations: Tensor, still_share: float | None = None) -> Tensor:
     """From a stack and its frames' deviations, as `stack_frames` gives them.
 
     For a video's background, `still_share` is how much of the frames showed it.
@@ -115,10 +116,10 @@ def blur_features(stack: Stack, deviations: Tensor, still_share: float | None = 
     slope = slope / slope.mean()
     contrast = slopes(smooth(picture[None], 3)).square().mean().sqrt() + 1e-6
     picture, deviations = picture / contrast, deviations / contrast
-    frames, _, height, width = deviations.shape
+    frames = len(deviations)
     own, strays = (torch.log(power_curve(each)[0, 1:] + 1e-6) for each in (picture[None, None], deviations))
     scatter, motion = _scatter(stack, slope) - 2 * contrast.log(), _motion(stack, slope)
-    sizes = [math.log(frames), 1 / frames, 1 / math.sqrt(height * width)]
+    sizes = [math.log(frames), 1 / frames]
     parts = [
         _on_grid(_edges(_bands(picture)), _BANDS, telling=[6, 9, 12]),
         _on_grid(_powers(own, strays, frames), RING_FREQUENCIES, telling=[0, 1, 2]),
@@ -131,6 +132,25 @@ def blur_features(stack: Stack, deviations: Tensor, still_share: float | None = 
     return torch.cat([part.flatten() for part in parts])
 
 
-def unpack(features: Tensor) -> tuple[Tensor, Tensor]:
-    """(N, features) -> the curves (N, CURVES, frequencies) and the figures (N, FIGURES)."""
-    return features[:, :-FIGURES].unflatten(1, (CURVES, -1)), features[:, -FIGURES:]
+def picture_features(image: Tensor, lucky: Tensor) -> Tensor:
+    """From a (C, H, W) stack with 0 as black, and its `lucky_detail`."""
+    picture = luma(image) / (image.max() + _TINY)
+    mtf, error, encoded = trained_picture_estimator(image.device)(picture[None])
+    own, luck = windowed_spectrum(torch.cat([to_opponent(image)[:1], lucky]))
+    products = torch.stack([own * own.conj(), own * luck.conj(), luck * luck.conj()]).real
+    power, shared, strays = ring_means(products, image.shape[-2:])[:, 1:]
+    power = power + 1e-7 * power.max() + _TINY
+    luckier = torch.stack([(10 * shared / power).asinh(), torch.log(strays / power + 1e-6)])
+    curves = mtf, torch.gradient(mtf, dim=1)[0], error, _on_grid(luckier, RING_FREQUENCIES, telling=[0, 1])
+    return torch.cat([*(curve.flatten() for curve in curves), encoded])
+
+
+def unpack(frames: Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:
+    """N `frame_features` and `picture_features` -> the curves (N, CURVES, frequencies) and the figures (N, FIGURES)."""
+    curves = torch.cat([frames[:, :-_FRAME_FIGURES], pictures[:, :-_PICTURE_FIGURES]], 1).unflatten(1, (CURVES, -1))
+    return curves, torch.cat([frames[:, -_FRAME_FIGURES:], pictures[:, -_PICTURE_FIGURES:]], 1)
+
+
+def stack_over_noise(curves: Tensor, figures: Tensor) -> Tensor:
+    """The log of the stack's power over that of the white noise which the frames' finest detail would leave in it."""
+    return curves[:, _COLOUR_CURVE] - curves[:, _RATIO_CURVE] + figures[:, _FRAME_FIGURES - 4, None]

@@ -13,7 +13,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from turbulence.deblur.blur_latents import BlurLatents, BlurSettings
-from turbulence.deblur.deconvolution import deconvolve
 from turbulence.fusion.stacking import Stack, fine_variance
 from turbulence.motion.registration import flow_step
 from turbulence.optics.model import tilt_then_blur
@@ -132,21 +131,21 @@ def fit_jointly(
     sharp: Tensor,
     settings: JointSettings,
     advance: Advance,
-    amend: Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]] = lambda *data: data,
+    deconvolve: Callable[[Tensor, Tensor, Tensor], Tensor],
 ) -> Tensor:
-    """Improve `sharp`, the (C, H, W) deconvolved stack of the frames, in opponent colours.
+    """Improve `sharp`, the (C, H, W) deconvolved stack of the frames.
 
-    `amend` may add what else is known to the picture, noise variance and MTFs that are deconvolved.
+    `deconvolve` takes a picture in opponent colours, its noise variance and its MTFs.
     """
     fit = _Fit(frames, stack, mtf, optics, settings)
     blurred, noise, mtfs = to_opponent(stack.image), stack.noise.clone(), mtf.repeat(len(sharp), 1)
     share = 1 / (settings.rounds * (settings.steps + 1))
     for _ in range(settings.rounds):
-        scene = fit.canvas.extend(sharp[:1])
+        scene = fit.canvas.extend(to_opponent(sharp)[:1])
         for _ in range(settings.steps):
             fit.step(scene)
             advance(share)
         blurred[:1], noise[:1], mtfs[0] = fit.as_one_frame(scene)
-        sharp = deconvolve(*amend(blurred, noise, mtfs), stack.contrast)
+        sharp = deconvolve(blurred, noise, mtfs)
         advance(share)
     return sharp

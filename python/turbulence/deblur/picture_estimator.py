@@ -2,6 +2,7 @@
 
 import functools
 from importlib.resources import files
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -36,8 +37,8 @@ class PictureEstimator(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        first = nn.Conv2d(5, _WIDTHS[0], 4, 2, 1)
-        self.down = nn.ModuleList([first, *(nn.Conv2d(*_WIDTHS[at : at + 2], 3, 2, 1) for at in range(3))])
+        deeper = (nn.Conv2d(inputs, outputs, 3, 2, 1) for inputs, outputs in pairwise(_WIDTHS))
+        self.down = nn.ModuleList([nn.Conv2d(5, _WIDTHS[0], 4, 2, 1), *deeper])
         self.level = nn.ModuleList(nn.Conv2d(width, width, 3, 1, 1) for width in _WIDTHS[1:])
         self.attention = nn.ModuleList(nn.Linear(width, _HEADS) for width in _WIDTHS[1:])
         self.head = perceptron(_HEADS * sum(_WIDTHS[1:]), 160, 2 * len(FREQUENCIES) + 1)

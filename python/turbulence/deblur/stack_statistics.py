@@ -57,7 +57,7 @@ def for_luckier(mtf: Tensor, typical: Tensor, lucky: Tensor) -> Tensor:
     """From the MTF of a stack of typical frames, that of a stack of lucky ones, by their `detail_and_noise`."""
     floor = _LEAST_SNR * (typical[1] + lucky[1]) + 1e-12
     gain = ((lucky[0] + floor) / (typical[0] + floor)).sqrt()
-    return (mtf * (gain / gain[:2].mean()).cummax(0).values.clamp(1, _LUCKIEST)).clamp(max=1)
+    return (mtf * (gain / gain[:2].mean()).cummax(0).values.clamp(1, _LUCKIEST)).minimum(mtf.clamp(min=1))
 
 
 def shimmer(stack: StillStack, tilt: Tensor, deviations: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from turbulence.fusion.lucky import lucky_detail
 from turbulence.fusion.outliers import FEWEST, GUIDING, consensus, distrust, leftovers, outliers, stacking_weight
 from turbulence.motion.registration import RegistrationSettings, register, weighted_mean
 from turbulence.optics.resampling import displace, in_view
@@ -45,6 +46,7 @@ def contrast_of(pictures: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class StillStack(Stack):
     count: Tensor  # (1, H, W): how many frames went into each pixel
+    lucky: Tensor  # (1, H, W): its `lucky_detail`
     usual: Tensor  # (1, h, w): a frame's usual distance from the stack, at cells
     trust: Tensor | None  # (T, 1, h, w): less than 1 at cells where something hides the scene from a frame
 
@@ -134,4 +136,5 @@ def stack_still(
         hidden, usual = _find_outliers(registered, seen, trust)
         trust = distrust(trust, hidden)
     image, noise, count, deviations = _average(registered, _trusted(seen, trust))
-    return StillStack(image, noise, flow, nodes, count, usual, trust), deviations
+    lucky = lucky_detail(to_opponent(image)[:1], deviations[:, :1])
+    return StillStack(image, noise, flow, nodes, count, lucky, usual, trust), deviations

@@ -115,16 +115,21 @@ def noise_by_channel(background: Background) -> Tensor:
 
 
 def steady(
-    frames: Tensor, motion: SceneMotion, settings: SteadySettings, advance: Advance = lambda share: None
+    frames: Tensor,
+    motion: SceneMotion,
+    settings: SteadySettings,
+    advance: Advance = lambda share: None,
+    chosen: Sequence[int] | None = None,
 ) -> Steadied:
-    """For (T, C, H, W) frames of one shot."""
+    """For (T, C, H, W) frames of one shot, or for the `chosen` ones of them."""
+    chosen = chosen or range(len(frames))
     candidates, nodes, parts = motion.candidates, motion.tracks.nodes, []
-    for index, (seen, weights) in enumerate(weigh_neighbours(frames, motion, range(len(frames)), settings.resolve)):
+    for index, (seen, weights) in zip(chosen, weigh_neighbours(frames, motion, chosen, settings.resolve), strict=True):
         one = slice(index, index + 1)
         tilts = candidates.camera[one], candidates.local[one], candidates.to_view[one]
         done = fuse(weights, *tilts, seen.pictures[None], seen.background[None], nodes)
         parts.append((*done, weights.local[:, -1:]))
-        advance(1 / len(frames))
+        advance(1 / len(chosen))
     steadied, tilt, log_noise, unmoved = map(torch.cat, zip(*parts, strict=True))
     noise = nodes.spread(log_noise).exp() * (motion.unit * noise_by_channel(motion.background))
     ambiguity = smooth(unmoved, settings.caution_reach) * torch.exp(-tilt.square().sum(1, keepdim=True) / 2)

@@ -24,7 +24,7 @@ class Mosaic:
         sides = ((span / GRAIN).ceil() + 1).clamp(min=4) * GRAIN
         origins = (((low + high - sides) / 2 / GRAIN).round() * GRAIN).long()
         self.size = (int(sides[1]) + 1, int(sides[0]) + 1)
-        self._camera, self.to_frame = camera, camera.clone()
+        self.to_frame = camera.clone()
         self.to_frame[:, :, 2] += (camera[:, :, :2] @ origins[..., None].float())[..., 0]
         self._origins = (origins - origins.amin(0)).tolist()
 
@@ -74,11 +74,6 @@ class Mosaic:
         at = points(nodes.shape, nodes.spacing * scale, field.device)
         places = torch.tensordot(self.to_frame[:, :2], at, dims=1) / spacing
         return warp(field, places - pixel_grid(places), mode="nearest", padding_mode="border")
-
-    def camera_shifts(self) -> Tensor:
-        """How far the camera has moved the middle of the picture in each frame, as x and y: (T, 2)."""
-        middle = self._camera.new_tensor([self.frame[1] / 2, self.frame[0] / 2, 1])
-        return (self._camera @ middle - middle)[:, :2]
 
     def seen(self, flow: Tensor, scale: int = 1) -> Tensor:
         """From 1 where a dense flow leads into the frame, to 0 a pixel outside it."""

@@ -91,6 +91,11 @@ class Sensor:
         count = len(places[:, 1:].unique(dim=0))
         return cls(frames[0], (rows, columns), count, Mender(places, mean.shape), Overlays(overlays))
 
+    @property
+    def size(self) -> torch.Size:
+        """Of the picture area."""
+        return self.example[0, *self.area].shape
+
     def clean(self, frame: Tensor) -> Tensor:
         """A (C, H, W) frame's picture area without hot pixels or overlays, in the same type of number."""
         return self.overlays.fill(self.mend(frame[:, self.area[0], self.area[1]]))

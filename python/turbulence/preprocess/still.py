@@ -1,6 +1,6 @@
 """A still's frames, preprocessed: which are used, and how each is mended, moved and exposed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -25,6 +25,8 @@ class StillFrames:
     fitted: list[int]
     pooled: list[int]
     typical: list[int]
+    size: Sequence[int]
+    """That at which the picture area is restored: its own, or the working scale's."""
 
     @classmethod
     def of(cls, footage: Footage, sensor: Sensor, settings: SelectionSettings) -> Self:
@@ -34,7 +36,8 @@ class StillFrames:
         merit[conditions.occluded] -= merit.max()  # what crosses the scene may be sharper than it
         fitted, pooled = select_frames(conditions.valid, merit, settings)
         typical, tone = typical_frames(conditions.valid, fitted, settings), statistics.tone(conditions.valid)
-        return cls(footage, sensor, conditions, tone, statistics.digest, fitted, pooled, typical)
+        size = sensor.size
+        return cls(footage, sensor, conditions, tone, statistics.digest, fitted, pooled, typical, size)
 
     def without(self, bad: list[int]) -> Self:
         conditions = self.conditions.without(dict.fromkeys(bad, UNLIKE))
@@ -48,6 +51,11 @@ class StillFrames:
         """The whole frame, as it came in, whose overlays the result shows: the valid one nearest the middle."""
         valid = [at for at in range(len(self.footage)) if self.conditions.bad.get(at, REPEATED) == REPEATED]
         return next(self.footage.read([min(valid, key=lambda at: abs(at - len(self.footage) // 2))]))
+
+    @property
+    def reduction(self) -> float:
+        """The footage's pixels in one of the working scale's."""
+        return self.sensor.size[1] / self.size[1]
 
     def numbers(self, positions: list[int]) -> list[int]:
         """In the source."""

@@ -17,6 +17,11 @@ class Tone:
     def span(self) -> float:
         return self.high - self.low or 1.0
 
+    @property
+    def black(self) -> float:
+        """Where no light would lie, once stretched."""
+        return min(-self.low / self.span, 0)
+
     def stretch(self, frames: Tensor) -> Tensor:
         return (frames - self.low) / self.span
 

@@ -16,6 +16,7 @@ from turbulence.pixels import as_float, white
 from turbulence.preprocess.still import StillFrames
 from turbulence.signal.cells import CELL, from_cells, to_cells
 from turbulence.signal.filters import luma, squared_slope
+from turbulence.signal.resizing import resize
 from turbulence.tiling.tiles import Tile
 
 
@@ -42,7 +43,13 @@ class AlignedFrames:
     def __init__(self, still: StillFrames, positions: list[int], frames: Sequence[Tensor]) -> None:
         """`frames` are the (C, H, W) ones at those positions, in any type of number."""
         conditions, tone = still.conditions, still.tone
-        self._frames, self._shifts, self.size = frames, conditions.shift[positions], frames[0].shape[1:]
+        if still.reduction != 1:
+            frames = [resize(as_float(frame), still.size) for frame in frames]
+        self._frames, self._shifts, self.size = (
+            frames,
+            conditions.shift[positions] / still.reduction,
+            frames[0].shape[1:],
+        )
         gain, offset = conditions.gain[positions, :, None, None], conditions.offset[positions, :, None, None]
         self._black = (offset + gain * tone.low) * white(frames[0].dtype)
         self._range = gain * tone.span * white(frames[0].dtype)
@@ -50,7 +57,8 @@ class AlignedFrames:
         self._detail = torch.empty(0)  # the scene's slope, at cells
         if conditions.flickers:  # highlights that a bright frame lost are taken from the darker ones
             bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.valid].mean(1).quantile(0.25)
-            clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= tone.high).float()) for frame in frames]
+            full = tone.high - 1e-5 * tone.span
+            clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= full).float()) for frame in frames]
             lost = (self._aligned(torch.stack(clipped))[0] > 0.1) & bright.view(-1, 1, 1, 1)
             trust = distrust(None, lost)
             self._trust = None if trust is None else trust.clamp(min=GUIDING)

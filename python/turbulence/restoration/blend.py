@@ -4,11 +4,12 @@ from torch import Tensor
 
 from turbulence.restoration.pieces import RestoredPieces
 from turbulence.restoration.prepare import PreparedFrames
+from turbulence.signal.resizing import resize
 from turbulence.tiling.tiles import stitch
 
 
 def blend(frames: PreparedFrames, pieces: RestoredPieces) -> Tensor:
     """A whole (C, H, W) frame, with 1 as white."""
     still = frames.still
-    picture = still.tone.undo(stitch(pieces.tiles, pieces.pictures, pieces.tiling))
+    picture = still.tone.undo(resize(stitch(pieces.tiles, pieces.pictures, pieces.tiling), still.sensor.size))
     return still.sensor.put_back(picture, still.middle()) if still.sensor.passes_on else picture

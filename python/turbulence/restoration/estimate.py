@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from turbulence.deblur.blur_map import blur_measures
 from turbulence.deblur.calibration import Calibration, Sample, calibrate
 from turbulence.deblur.stack_statistics import (
     detail_and_noise,
@@ -36,6 +37,7 @@ class Patch:
     tilt: Tensor  # (T, 2, h, w): the flow without the camera's motion
     spectra: Tensor  # the `detail_and_noise` of the frames that `sample` is from, and of `stack`
     shimmer: Tensor
+    measures: Tensor  # the `blur_measures` of `stack`
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class BlurEstimate:
     """How much of the sharpening the turbulence calls for: 0 in calm air."""
     places: list[Tile]
     patches: list[Patch]
+
+    @property
+    def measures(self) -> Tensor:
+        """The scene's `blur_measures`. Each patch counts as far as it has detail."""
+        measures = torch.stack([patch.measures for patch in self.patches])
+        detail = measures.new_tensor([patch.sample.detail for patch in self.patches])
+        return detail / detail.sum() @ measures
 
     @property
     def tilt_rms(self) -> float:
@@ -70,10 +79,10 @@ def estimate_blur(frames: PreparedFrames, run: Run) -> BlurEstimate:
         best = stacked(frames.fitted, place)[1] if typical else None
         crops, stack, deviations = stacked(typical or frames.fitted, place)
         with stages.run("calibrate", len(places)):
-            return _patch(crops, stack, deviations, best or stack)
+            return _patch(crops, stack, deviations, best or stack, still.tone.black)
 
     patches = run.work.share({f"patch-{index}": partial(measure, place) for index, place in enumerate(places)})
-    return BlurEstimate(*_combine(patches, settings, from_typical=bool(typical)), places, patches)
+    return BlurEstimate(*_combine(patches, still, settings), places, patches)
 
 
 def _typical_frames(still: StillFrames) -> AlignedFrames | None:
@@ -85,17 +94,18 @@ def _typical_frames(still: StillFrames) -> AlignedFrames | None:
     return typical
 
 
-def _patch(crops: AlignedCrops, stack: StillStack, deviations: Tensor, best: StillStack) -> Patch:
+def _patch(crops: AlignedCrops, stack: StillStack, deviations: Tensor, best: StillStack, black: float) -> Patch:
     tilt = turbulent_tilt(stack.flow + crops.offsets[..., None, None])
     deviations = filled_deviations(deviations, stack)
-    sample = Sample.of(crops.steadied(), *well_seen(stack, tilt, deviations))
+    sample = Sample.of(crops.frames, black, *well_seen(stack, tilt, deviations))
     spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best)])
-    return Patch(best, sample, tilt, spectra, shimmer(stack, tilt, deviations))
+    return Patch(best, sample, tilt, spectra, shimmer(stack, tilt, deviations), blur_measures(best, black))
 
 
-def _combine(patches: Sequence[Patch], settings: Settings, from_typical: bool) -> tuple[Calibration, float]:
-    blur = calibrate([patch.sample for patch in patches], settings.d_over_r0, settings.sampling)
-    if from_typical:
+def _combine(patches: Sequence[Patch], still: StillFrames, settings: Settings) -> tuple[Calibration, float]:
+    sampling = settings.sampling and settings.sampling / still.reduction
+    blur = calibrate([patch.sample for patch in patches], settings.d_over_r0, sampling)
+    if still.typical:
         blur = replace(blur, mtf=for_luckier(blur.mtf, *torch.stack([patch.spectra for patch in patches]).mean(0)))
     if settings.tmfs or settings.d_over_r0 is not None or settings.sampling is not None:
         return blur, 1

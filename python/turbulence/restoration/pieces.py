@@ -1,11 +1,13 @@
 """The third stage: each tile is registered, stacked and sharpened. Each step is a job that processes can share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+import torch
 from torch import Tensor
 
-from turbulence.deblur.deconvolution import deconvolve
+from turbulence.deblur.blur_map import blur_map
+from turbulence.deblur.deconvolution import Detail, deconvolve
 from turbulence.deblur.joint_fit import fit_jointly
 from turbulence.fusion.pooling import Pool, PooledStack
 from turbulence.fusion.stacking import StillStack
@@ -87,23 +89,29 @@ class _Tiles:
 
     def _sharpen(self, tile: Tile, stack: StillStack, pooled: PooledStack | None) -> Tensor | None:
         settings, blur = self.run.settings, self.estimate.blur
-
-        def amend(blurred: Tensor, noise: Tensor, mtf: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            # The fit takes a lone frame for exact.
-            blurred, noise = blurred.lerp(to_opponent(stack.image), stack.alone), noise.lerp(stack.noise, stack.alone)
-            if pooled:
-                blurred, noise, mtf = pooled.amend(blurred, noise, mtf)
-            return blurred, noise * blur.noise_gain, mtf
-
         if settings.tmfs:
             with self.stages.run("fit") as advance:
                 return fit_as_published(self._crops(tile).steadied(), settings.tmfs, settings.seed, advance)
         if not settings.deconvolve:
             return None
+        detail, image = Detail.of(stack.image), to_opponent(stack.image)
+
+        def sharpened(
+            blurred: Tensor, noise: Tensor, mtf: Tensor, lucky: Tensor | None = None, power: float = 1
+        ) -> Tensor:
+            # The fit takes a lone frame for exact.
+            blurred, noise = blurred.lerp(image, stack.alone), noise.lerp(stack.noise, stack.alone)
+            if pooled:
+                blurred, noise, mtf = pooled.amend(blurred, noise, mtf)
+            return deconvolve(from_opponent(blurred), noise, replace(blur, mtf=mtf**power), detail, lucky)
+
         with self.stages.run("deconvolve"):
-            sharp = deconvolve(*amend(to_opponent(stack.image), stack.noise, blur.mtf), stack.contrast)
-        if settings.joint:
+            shares = blur_map(stack, blur.black, self.estimate.measures, settings.blur_map)
+            sharp = {power: sharpened(image, stack.noise, blur.mtf, stack.lucky, power) for power in shares}
+        if settings.joint and 1 in sharp:
             with self.stages.run("fit") as advance:
                 frames = self._crops(tile).frames
-                sharp = fit_jointly(frames, stack, blur.mtf, blur.optics, sharp, settings.joint, advance, amend)
-        return from_opponent(sharp)
+                sharp[1] = fit_jointly(
+                    frames, stack, blur.mtf, blur.optics, sharp[1], settings.joint, advance, sharpened
+                )
+        return torch.stack([sharp[power] * share for power, share in shares.items()]).sum(0)

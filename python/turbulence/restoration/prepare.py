@@ -1,7 +1,7 @@
 """The first stage: read every frame once, choose those to use, and hold the best."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,9 +9,11 @@ from torch import Tensor
 from turbulence.preprocess.footage import Footage
 from turbulence.preprocess.sensor import Sensor
 from turbulence.preprocess.still import StillFrames
+from turbulence.preprocess.working_scale import PATCH, ScaleSettings, spread_frames, working_size
 from turbulence.progress import Tally
 from turbulence.restoration.aligned_crops import AlignedFrames
 from turbulence.settings import Settings
+from turbulence.tiling.tiles import TileSettings, split
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class PreparedFrames:
 
     @property
     def size(self) -> torch.Size:
-        """Of the picture inside any bars."""
+        """Of the picture inside any bars, at the working scale."""
         return self.fitted.size
 
 
@@ -32,11 +34,19 @@ def prepare_frames(footage: Footage, mask: Tensor | None, settings: Settings, ta
     with tally.stages({"read": 1}).run("read"):
         still = StillFrames.of(footage, Sensor.of(footage, settings.overlays, mask), settings.selection)
         held = dict(zip(still.fitted, still.read(still.fitted), strict=True))
+        still = replace(still, size=_working_size(still, held, settings.scale))
         fitted, damaged = _align(still, held, settings.selection.bad_frames.most_hidden)
         if damaged:  # the mean view and exposure are now those of the others
             still = still.without(damaged)
             fitted, _ = _align(still, held, settings.selection.bad_frames.most_hidden)
     return PreparedFrames(still, fitted)
+
+
+def _working_size(still: StillFrames, held: Mapping[int, Tensor], settings: ScaleSettings) -> torch.Size:
+    positions = [still.fitted[index] for index in spread_frames(len(still.fitted))]
+    few = AlignedFrames(still, positions, [held[position] for position in positions])
+    patches = [few.of(place, torch.device("cpu")).frames for place in split(few.size, TileSettings(PATCH, 0))]
+    return working_size(few.size, patches, len(still.fitted), settings)
 
 
 def _align(still: StillFrames, held: Mapping[int, Tensor], most_hidden: float) -> tuple[AlignedFrames, list[int]]:

@@ -42,10 +42,12 @@ def expected_seconds(settings: Settings, count: int, shape: Sequence[int]) -> fl
 def _remarks(outcome: Outcome) -> list[str]:
     still, hidden = outcome.frames.still, outcome.pieces.hidden
     said, shift = still.remarks, still.conditions.shift[still.conditions.valid]
-    if shift.square().mean().sqrt() > 1 + 1.5 * outcome.estimate.tilt_rms:
+    if shift.square().mean().sqrt() > 1 + 1.5 * outcome.estimate.tilt_rms * still.reduction:
         said.append(f"Followed the camera, which moved up to {shift.norm(dim=1).max():.0f} pixels from its mean view.")
     if hidden >= 0.0005:
         said.append(f"Left out {hidden:.1%} of the pixels, where the scene was hidden or overexposed.")
+    if still.reduction > 1:
+        said.append(f"Restored the frames {still.reduction:.1f} times smaller, at the scale of their finest detail.")
     if outcome.estimate.share == 0:
         said.append("Found no turbulence to undo, so the frames were only stacked.")
     return said
@@ -119,10 +121,12 @@ def restore_image(
     return Restoration(
         image=footage.kind.with_depth(bit_depth).export(outcome.picture),
         d_over_r0=estimate.blur.optics.d_over_r0,
-        sampling=estimate.blur.optics.sampling,
-        tilt_rms=estimate.tilt_rms,
-        tilt_correlation=tilt_correlation(richest.tilt, richest.stack.nodes.spacing),
-        noise=(richest.stack.noise[0] * richest.stack.count[0]).median().sqrt().item() * still.tone.span,
+        sampling=settings.sampling or estimate.blur.optics.sampling * still.reduction,
+        tilt_rms=estimate.tilt_rms * still.reduction,
+        tilt_correlation=tilt_correlation(richest.tilt, richest.stack.nodes.spacing * still.reduction),
+        noise=(richest.stack.noise[0] * richest.stack.count[0]).median().sqrt().item()
+        * still.tone.span
+        * still.reduction,
         frames_used=still.numbers(still.fitted + still.pooled),
         frames_fitted=still.numbers(still.fitted),
         frames_read=len(footage),

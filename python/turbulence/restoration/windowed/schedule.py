@@ -114,7 +114,8 @@ class Schedule:
             motion = analyse_motion(frames, self._settings.registration, self._settings.steady.mask)
             if len(self._tiles) * sum(map(len, self._video.shots)) <= _SHORT:
                 self._analysed[f"{window.name}-{part}"] = motion
-            return sample_blur(frames, motion), Detection.of(frames, motion, self._settings.detection)
+            sample = sample_blur(frames, window.shot.tone.black, motion)
+            return sample, Detection.of(frames, motion, self._settings.detection)
 
         with self._tally.stages({"calibrate": len(window.positions)}).run("calibrate"):
             return within_memory(attempt, self._affordable)

@@ -6,16 +6,14 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from turbulence.convrt.paper import fit_as_published
-from turbulence.deblur.calibration import VIDEO_SHARE, Calibration, Sample, calibrate
-from turbulence.deblur.deconvolution import deconvolve
+from turbulence.deblur.calibration import Calibration, Sample, calibrate
+from turbulence.deblur.deconvolution import Detail, deconvolve
 from turbulence.deblur.turbulence_detection import Detection, detected_share
-from turbulence.fusion.stacking import contrast_of
 from turbulence.fusion.steadying import SceneMotion, analyse_motion, steady
 from turbulence.motion.tracks import Tracks
 from turbulence.priors import Priors
 from turbulence.progress import Stages
 from turbulence.settings import Settings
-from turbulence.signal.colour import from_opponent, to_opponent
 from turbulence.signal.filters import Nodes
 
 
@@ -35,17 +33,15 @@ def window_costs(settings: Settings) -> dict[str, float]:
     return {"steady": 0.8} | ({"deconvolve": 0.5 if settings.quick else 1.8} if settings.deconvolve else {})
 
 
-def sample_blur(frames: Tensor, motion: SceneMotion) -> Sample:
+def sample_blur(frames: Tensor, black: float, motion: SceneMotion) -> Sample:
     """What a piece of at least two frames says of the blur."""
-    return Sample.of(frames, *motion.background.as_stack(), motion.background.mosaic.camera_shifts())
+    return Sample.of(frames, black, *motion.background.as_stack())
 
 
 def estimate_shot_blur(samples: Sequence[Sample], detections: Sequence[Detection], settings: Settings) -> ShotBlur:
     """From some pieces of a shot."""
     followed = [index for index, detection in enumerate(detections) if not detection.lost]
-    blur = calibrate(
-        [samples[index] for index in followed] or samples, settings.d_over_r0, settings.sampling, VIDEO_SHARE
-    )
+    blur = calibrate([samples[index] for index in followed] or samples, settings.d_over_r0, settings.sampling)
     if settings.d_over_r0 is not None or settings.sampling is not None or settings.convrt:
         return ShotBlur(blur)
     share = detected_share([detections[index] for index in followed], blur.mtf, settings.detection) if followed else 0
@@ -94,10 +90,8 @@ def _steady_and_sharpen(
         del motion
     if estimate.blur is not None and settings.deconvolve:
         with stages.run("deconvolve") as advance:
-            contrast, amount = contrast_of(steadied.frames), settings.sharpen
+            detail = Detail.of(steadied.frames)
             for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
-                variance = noise * estimate.blur.noise_gain
-                sharp = deconvolve(to_opponent(frame), variance, estimate.blur.mtf, contrast, settings.quick)
-                frame.lerp_(from_opponent(sharp), amount)
+                frame.lerp_(deconvolve(frame, noise, estimate.blur, detail, quick=settings.quick), settings.sharpen)
                 advance(1 / len(frames))
     return steadied.frames.lerp_(frames, steadied.nodes.spread(1 - share)), steadied.tilt
