@@ -45,7 +45,7 @@ def draw_camera(random: Generator, oversampling: float, zoom: float) -> Camera:
     )
 
 
-def _through_air(shoot: Shoot, enlarged: bool) -> tuple[Tensor, Tensor, tuple[float, float]]:
+def _through_air(shoot: Shoot, enlarged: bool, boiling: float) -> tuple[Tensor, Tensor, tuple[float, float]]:
     """The light and its tilts, on the scene's grid, and the D/r0 and the sampling."""
     random = shoot.random
     strength = 0.4 + (MOST_D_OVER_R0 - 0.4) * random.beta(1.5, 2.1)
@@ -63,7 +63,7 @@ def _through_air(shoot: Shoot, enlarged: bool) -> tuple[Tensor, Tensor, tuple[fl
     light = tilt_then_blur(shoot.scene, tilt * math.sqrt(1 - smear**2), blur, scatter=shoot.sometimes(0.25))
     if smear:
         light = smooth(light, max(smear * min(tilt.std().item(), 3) * random.uniform(0.4, 1), 0.1))
-    if shoot.sometimes(0.25):  # air close to the scene bends it finely
+    if shoot.sometimes(boiling):  # air close to the scene bends it finely
         ripples = shoot.ripples(random.uniform(1.5, 4), random.uniform(0.1, 0.4) * min(tilt.std().item(), 2.5))
         light = displace(light, ripples)
     return light, tilt * math.sqrt(1 - smear**2), (strength, sampling)
@@ -76,18 +76,34 @@ def _caption(random: Generator, size: torch.Size) -> Tensor:
     return torch.from_numpy(ink).float()[None, None]
 
 
-def film_with_camera(random: Generator, scene: Tensor, count: int, largest: float = 5.5) -> SimulatedFootage:
+def _as_camcorder(random: Generator, camera: Camera) -> Camera:
+    """It already undoes much of the blur, bends the tones further, and often records without loss."""
+    return replace(
+        camera,
+        gamma=random.uniform(1.8, 3.2),
+        read_noise=camera.shot_noise * log_uniform(random, 0.03, 0.3),
+        sharpen=random.uniform(0.8, 4),
+        sharpen_radius=log_uniform(random, 1, 3.5),
+        codec=camera.codec if random.random() < 0.45 else None,
+    )
+
+
+def film_with_camera(
+    random: Generator, scene: Tensor, count: int, largest: float, camcorder: bool = False
+) -> SimulatedFootage:
     """`count` frames of a (T or 1, C, H, W) scene, less `MARGIN` on every side, and up to `largest` times its size."""
-    enlargement = 1 if random.random() < 0.35 else 1.2 * (largest / 1.2) ** random.beta(1, 1.9)
+    enlargement = 1 if random.random() < 0.35 or camcorder else 1.2 * (largest / 1.2) ** random.beta(1, 1.9)
     zoom = min(enlargement, log_uniform(random, 1.2, 3)) if random.random() < 0.3 else 1
     oversampling = enlargement / zoom
     if random.random() < 0.1:
         zoom *= random.uniform(0.6, 0.9)
     camera = draw_camera(random, oversampling, zoom)
+    if camcorder:
+        camera = _as_camcorder(random, camera)
     shoot = Shoot(random, to_light(scene, camera.gamma), count)
     optics: tuple[float, float] | None = None
     if shoot.sometimes(0.88):
-        light, tilt, optics = _through_air(shoot, enlargement > 1)
+        light, tilt, optics = _through_air(shoot, enlargement > 1, 0.6 if camcorder else 0.25)
         optics = optics[0], optics[1] * oversampling * zoom
     else:
         light, tilt = shoot.by_rays() if shoot.sometimes(0.6) else shoot.by_long_exposure()
@@ -100,4 +116,5 @@ def film_with_camera(random: Generator, scene: Tensor, count: int, largest: floa
     frames = camera.store(frames if overlay is None else frames.maximum(overlay))
     truth = resize(scene[inner].clamp(max=1), frames.shape[-2:]).clamp(0, 1)
     frames = frames.mul_(255).round_().div_(255)
-    return SimulatedFootage(frames, truth, tilt[inner], optics, "camera", noiseless, camera.gamma > 1, overlay)
+    kind = "camcorder" if camcorder else "camera"
+    return SimulatedFootage(frames, truth, tilt[inner], optics, kind, noiseless, camera.gamma > 1, overlay)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from training.footage import draw_film, draw_still
+from training.footage import PLAIN, draw_film, draw_still
 from training.runs import Example, Run
 from training.scenes import log_uniform
 from training.sequences import SimulatedFootage
@@ -29,7 +30,9 @@ from turbulence.signal.inpainting import inpaint
 from turbulence.signal.resizing import resize
 from turbulence.signal.spectra import ring_means, windowed_spectrum
 
-STILLS, FILMS = 5200, 500
+# The sets, by the kind of their footage. Those of no one kind have a camera more often than not.
+STILLS = {None: 5200, PLAIN: 4000, "camcorder": 1200}
+FILMS = {None: 500, PLAIN: 600}
 _FINEST = 0.36  # cycles per pixel, where the working scale puts the finest detail
 _FAINTEST = 0.015  # an MTF below this passes no detail
 
@@ -137,17 +140,20 @@ def measure_film(random: Generator, footage: SimulatedFootage) -> Example:
     return example | {"features": frame_features(stack, deviations, share), "film": torch.tensor(True)}
 
 
-def _draw_still(random: Generator) -> Example:
+def _draw_still(kind: str | None, random: Generator) -> Example:
     size = int(random.choice([48, 96, 128, 160, 208], p=[0.02, 0.33, 0.47, 0.15, 0.03]))
     count = int(log_uniform(random, 10, 25) if random.random() < 0.9 else log_uniform(random, 2, 40))
-    return measure_still(random, draw_still(random, size, count, draw_subject))
+    return measure_still(random, draw_still(random, size, count, draw_subject, kind))
 
 
-def _draw_film(random: Generator) -> Example:
+def _draw_film(kind: str | None, random: Generator) -> Example:
     count = int(random.integers(14, 29) if random.random() < 0.85 else log_uniform(random, 2, 14))
-    return measure_film(random, draw_film(random, int(random.choice([96, 128])), count, draw_subject))
+    return measure_film(random, draw_film(random, int(random.choice([96, 128])), count, draw_subject, kind))
 
 
 def load_examples(run: Run) -> list[Example]:
-    drawn = run.examples("stills", _draw_still, STILLS) + run.examples("films", _draw_film, FILMS)
+    drawn = []
+    for name, draw, counts in ("stills", _draw_still, STILLS), ("films", _draw_film, FILMS):
+        for kind, count in counts.items():
+            drawn += run.examples(f"{kind} {name}" if kind else name, partial(draw, kind), count)
     return [example for example in drawn if example["tone"].diff() > 0]  # blank footage teaches nothing

@@ -10,16 +10,18 @@ from training.films import Film, Painter
 from training.sequences import MARGIN, SimulatedFootage
 from turbulence.signal.filters import luma
 
-KINDS = (*sequences.KINDS, "camera")
+KINDS = (*sequences.KINDS, "camcorder", "camera")
+PLAIN = "plain"  # any kind with no camera
 _CAMERA_SHARE, _COLOUR_SHARE = 0.58, 0.4
 _LARGEST_STILL, _LARGEST_FILM = 5.5, 2.0  # times the scene's size
 
 
 def _shoot(random: Generator, scene: Tensor, count: int, kind: str | None) -> SimulatedFootage:
     scene = scene if random.random() < _COLOUR_SHARE else luma(scene)
-    if kind == "camera" or (kind is None and random.random() < _CAMERA_SHARE):
-        return film_with_camera(random, scene, count, _LARGEST_STILL if len(scene) == 1 else _LARGEST_FILM)
-    return sequences.draw_footage(random, scene.clamp(max=1), count, kind)
+    if kind in ("camera", "camcorder") or (kind is None and random.random() < _CAMERA_SHARE):
+        largest = _LARGEST_STILL if len(scene) == 1 else _LARGEST_FILM
+        return film_with_camera(random, scene, count, largest, camcorder=kind == "camcorder")
+    return sequences.draw_footage(random, scene.clamp(max=1), count, None if kind == PLAIN else kind)
 
 
 def draw_still(random: Generator, size: int, count: int, paint: Painter, kind: str | None = None) -> SimulatedFootage:
