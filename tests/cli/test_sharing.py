@@ -1,7 +1,9 @@
 import errno
 import os
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -119,23 +121,37 @@ def test_a_mark_does_not_vouch_for_an_output_that_has_changed(run, monkeypatch):
         assert open_clip("out.png").first().shape == (24, 256)
 
 
-@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
-def test_a_run_resumes_on_another_machine_without_flock(run, monkeypatch, code):
-    def no_flock(*_):
-        raise OSError(code, os.strerror(code))
-
-    monkeypatch.setattr("fcntl.flock", no_flock)
-    monkeypatch.setattr(locks, "LEASE", 0.2)
+@pytest.fixture
+def claimed(monkeypatch):
+    """The work folder of out.png, locked by a process on another machine that gives no sign of life."""
+    monkeypatch.setattr(locks, "LEASE", 0.3)
     folder = Desk(SimpleNamespace(output="out.png", options={"overwrite": False, "work": None}), False).folder
     with monkeypatch.context() as patch:
         patch.setattr("socket.gethostname", lambda: "another-machine")
         with locks.lock_at(folder / "lock"):
             claim = (folder / "lock").read_bytes()
     assert b"another-machine" in claim
-    (folder / "lock").write_bytes(claim)  # as a killed process leaves it
+    (folder / "lock").write_bytes(claim)
+    return folder
+
+
+@pytest.mark.usefixtures("claimed")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_run_resumes_on_another_machine_without_flock(run, monkeypatch, code):
+    def no_flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", no_flock)
     outcome = run(f"restore a.tif -o out.png --frames 0:4 {STACK}")
     assert (outcome.status, "Wrote out.png" in outcome.out) == (0, True)
     assert not litter()
+
+
+def test_a_run_that_waits_outlives_the_folder_that_it_waits_in(run, monkeypatch, claimed):
+    monkeypatch.setattr(Desk, "assist", lambda _: None)
+    monkeypatch.setattr(time, "sleep", lambda _: shutil.rmtree(claimed))  # as its owner does at its end
+    outcome = run(f"restore a.tif -o out.png --frames 0:4 {STACK}")
+    assert (outcome.status, outcome.err) == (0, "")
 
 
 @pytest.mark.parametrize("full_at", ["window-0-1.pt", "out.json"])

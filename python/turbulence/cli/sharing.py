@@ -72,13 +72,13 @@ class Desk:
     def settle(self, wait: bool) -> Outcome | None:
         """Run the job, unless it is finished. None if another process has it and we don't `wait`."""
         try:
-            self.folder.mkdir(exist_ok=True, parents=self.job.options["work"] is not None)
-            self._lock.acquire(-1 if wait else 0)
+            while not self._lock.is_locked:
+                self.folder.mkdir(exist_ok=True, parents=self.job.options["work"] is not None)
+                with suppress(FileNotFoundError):  # its last owner has just removed the folder
+                    self._lock.acquire(-1 if wait else 0)
         except Timeout:
             return None
         except OSError as error:
-            if outcome := self.outcome():  # and its owner has just removed the folder
-                return outcome
             place = self.job.options["work"] or self.job.output
             cause = error.strerror if self.folder.parent.is_dir() else f"there is no folder {self.folder.parent}"
             raise InputError(f"{place} can't be written: {cause}.") from error
