@@ -89,3 +89,9 @@ def test_pixels_with_no_value_are_filled_in(tmp_path, dtype, hole, bayer):
     assert [frame is None for frame in clip.salvage(slice(None))] == [index == 2 for index in range(6)]
     assert_allclose(clip.first(), open_clip(tmp_path / "whole.fits", bayer=bayer).first(), strict=True)
     assert clip.remarks == ["Filled in the dead pixels, which hold no value."]
+
+
+def test_x_trans_is_not_taken_for_grey(tmp_path, frames, refusal):
+    fits.writeto(path := tmp_path / "a.fits", frames, fits.Header({"BAYERPAT": "GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"}))
+    assert "--bayer none" in refusal(path)
+    assert_array_equal(list(open_clip(path, bayer="none")), frames)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from turbulence.errors import InputError
-from turbulence.media.bayer import PATTERNS, is_mosaic
+from turbulence.media.bayer import is_mosaic
 from turbulence.media.dead_pixels import are_dead, usual_share
 from turbulence.media.formats import check_count
 from turbulence.media.layout import check_channel, check_time_is_first
@@ -98,7 +98,7 @@ class Clip(ABC):
         if greys and is_mosaic(np.asarray(np.mean(greys, 0), np.float32)):
             raise InputError(
                 f"{self.files[0]} holds a Bayer mosaic, and does not say which. "
-                f"Give --bayer {', '.join(PATTERNS)} as the camera has it, or --bayer none if it is grey."
+                "Give --bayer RGGB, GRBG, GBRG or BGGR, as the camera has it, or --bayer none if it is grey."
             )
 
     def only(self) -> Samples:

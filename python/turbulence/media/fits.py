@@ -181,6 +181,11 @@ def _describe(path: Path, number: int, hdu: Any, choices: Choices) -> _Unit:
     if pattern in PATTERNS and "C" not in layout.axes:  # programs that demosaic may leave the keyword in
         shift = int(header.get("XBAYROFF", 0)) % 2 + int(header.get("YBAYROFF", 0)) % 2 * 2
         mosaic = "".join(pattern[site ^ shift] for site in range(4))
+    elif re.fullmatch("[RGBCMY]{4,}", pattern) and "C" not in layout.axes and choices.bayer is None:
+        raise InputError(
+            f"{path} holds the mosaic {pattern}, and only Bayer's RGB ones are read. "
+            "Demosaic it first, or give --bayer none to read it as grey."
+        )
     coding = Samples(
         np.empty(0),
         scale=float(header.get("BSCALE", 1)),
