@@ -42,8 +42,8 @@ set_source_files_properties(csrc/module.cpp PROPERTIES COMPILE_DEFINITIONS TK_SO
 
 function(add_cpu_kernels isa)
   add_library(${isa} OBJECT
-    csrc/cpu/basis_conv.cpp csrc/cpu/burn_flops.cpp csrc/cpu/factored_sample.cpp csrc/cpu/transpose.cpp
-    csrc/cpu/warp.cpp)
+    csrc/cpu/basis_conv.cpp csrc/cpu/burn_flops.cpp csrc/cpu/factored_sample.cpp csrc/cpu/flow_equations.cpp
+    csrc/cpu/resample.cpp csrc/cpu/solve_flow.cpp csrc/cpu/transpose.cpp csrc/cpu/warp.cpp csrc/cpu/warp_sum.cpp)
   target_compile_definitions(${isa} PRIVATE TK_ISA=${isa})
   target_compile_options(${isa} PRIVATE ${ARGN})
   target_link_libraries(${isa} PUBLIC Threads::Threads $<$<BOOL:${OpenMP_CXX_FOUND}>:OpenMP::OpenMP_CXX>)
@@ -58,7 +58,9 @@ if(TURBKERN_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(_C PRIVATE TK_X86)
 endif()
 
-set(cuda_sources csrc/cuda/factored_sample.cu csrc/cuda/warp.cu)
+set(cuda_sources
+  csrc/cuda/factored_sample.cu csrc/cuda/flow_equations.cu csrc/cuda/resample.cu csrc/cuda/solve_flow.cu
+  csrc/cuda/warp.cu csrc/cuda/warp_sum.cu)
 if(TURBKERN_CUDA STREQUAL "AUTO" AND NOT CMAKE_CUDA_COMPILER)
   unset(CMAKE_CUDA_COMPILER CACHE)  # nvcc may have been installed since the last build.
   include(CheckLanguage)

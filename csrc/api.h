@@ -77,12 +77,53 @@ struct FactoredArgs {
   View d_plane_scale, d_line_scale;  // GPU: as WarpArgs::d_image_scale
 };
 
-// Each is defined once per instruction set.
+// Frames under flows that are bilinear between nodes. Rows of pixels are contiguous, and so is `out`.
+struct RegistrationArgs {
+  View frames;     // (N, C, H, W)
+  View flow;       // (N, 2, h, w)
+  View trust;      // (N, 1, H, W), or not given
+  View reference;  // flow_equations: (N, 1, H, W)
+  View out;        // warp_sum: (1, C + 1, H, W). flow_equations: (N, 7, h, w)
+  Index spacing;
+  double margin, floor;
+};
+
+struct SolveArgs {
+  View curvature;   // (N, 3, h, w)
+  View pull, flow;  // (N, 2, h, w)
+  View stiffness;   // (N)
+  View out;         // (N, 2, h, w), contiguous
+  View vectors;     // GPU: scratch, (3, N, 2, h * w)
+  View dots;        // GPU: scratch, (3, N, the blocks that share a frame)
+  Index steps;
+};
+
+// A banded matrix: row i holds weights(i, :) from column first(i) on. `first` is int64, and never falls.
+struct Band {
+  View first, weights;
+};
+
+// out = rows @ image @ columns^T. Rows of pixels are contiguous.
+struct ResampleArgs {
+  View image;  // (N, C, H, W)
+  Band rows, columns;
+  View out;      // (N, C, h, w)
+  View halfway;  // GPU: scratch, (N, C, h, W)
+};
+
+// These are defined once for each instruction set, and once for CUDA.
+#define TK_DECLARE_KERNELS                                     \
+  void warp(const WarpArgs&, const Launch&);                   \
+  void factored_sample(const FactoredArgs&, const Launch&);    \
+  void warp_sum(const RegistrationArgs&, const Launch&);       \
+  void flow_equations(const RegistrationArgs&, const Launch&); \
+  void solve_flow(const SolveArgs&, const Launch&);            \
+  void resample(const ResampleArgs&, const Launch&);
+
 #define TK_DECLARE_CPU_KERNELS(isa)                               \
   namespace isa {                                                 \
+  TK_DECLARE_KERNELS                                              \
   void basis_conv(const ConvArgs&, const Launch&);                \
-  void warp(const WarpArgs&, const Launch&);                      \
-  void factored_sample(const FactoredArgs&, const Launch&);       \
   void transpose_matrix(const View&, const View&, const Launch&); \
   double burn_flops(Index rounds, const Launch&);                 \
   }
@@ -91,8 +132,7 @@ TK_DECLARE_CPU_KERNELS(avx2)
 TK_DECLARE_CPU_KERNELS(avx512)
 
 namespace cuda {
-void warp(const WarpArgs&, const Launch&);
-void factored_sample(const FactoredArgs&, const Launch&);
+TK_DECLARE_KERNELS
 const char* obstacle(int device);  // why the kernels can't run there, or null
 }  // namespace cuda
 

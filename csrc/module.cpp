@@ -56,12 +56,37 @@ void bind_sampling(py::module_ kernels, Entry<WarpArgs> warp, Entry<FactoredArgs
       "d_line"_a = none, "d_coords"_a = none, "d_plane_scale"_a = none, "d_line_scale"_a = none, Unlocked());
 }
 
-void bind_cpu(py::module_ kernels, bool supported, Entry<ConvArgs> basis_conv, Entry<WarpArgs> warp,
-              Entry<FactoredArgs> factored_sample, void (*transpose_matrix)(const View&, const View&, const Launch&),
+void bind_registration(py::module_ kernels, Entry<RegistrationArgs> warp_sum, Entry<RegistrationArgs> flow_equations,
+                       Entry<SolveArgs> solve_flow, Entry<ResampleArgs> resample) {
+  const auto none = py::none();
+  for (const auto& [name, entry] : {std::pair{"warp_sum", warp_sum}, std::pair{"flow_equations", flow_equations}}) {
+    kernels.def(
+        name,
+        [run = entry](Launch launch, Index spacing, double margin, double floor, View frames, View flow, View trust,
+                      View out,
+                      View reference) { run({frames, flow, trust, reference, out, spacing, margin, floor}, launch); },
+        "launch"_a, "spacing"_a, "margin"_a, "floor"_a, "frames"_a, "flow"_a, "trust"_a, "out"_a, "reference"_a = none,
+        Unlocked());
+  }
+  kernels.def(
+      "solve_flow",
+      [=](Launch launch, Index steps, View curvature, View pull, View flow, View stiffness, View out, View vectors,
+          View dots) { solve_flow({curvature, pull, flow, stiffness, out, vectors, dots, steps}, launch); },
+      "launch"_a, "steps"_a, "curvature"_a, "pull"_a, "flow"_a, "stiffness"_a, "out"_a, "vectors"_a = none,
+      "dots"_a = none, Unlocked());
+  kernels.def(
+      "resample",
+      [=](Launch launch, View image, View first_row, View row_weights, View first_column, View column_weights, View out,
+          View halfway) {
+        resample({image, {first_row, row_weights}, {first_column, column_weights}, out, halfway}, launch);
+      },
+      "launch"_a, "image"_a, "first_row"_a, "row_weights"_a, "first_column"_a, "column_weights"_a, "out"_a, "halfway"_a,
+      Unlocked());
+}
+
+void bind_cpu(py::module_ kernels, Entry<ConvArgs> basis_conv,
+              void (*transpose_matrix)(const View&, const View&, const Launch&),
               double (*burn_flops)(Index, const Launch&)) {
-  kernels.attr("supported") = supported;
-  if (!supported) return;
-  bind_sampling(kernels, warp, factored_sample);
   kernels.def(
       "basis_conv",
       [=](Launch launch, Index spacing, bool scatter, int padding, bool per_node, View centre, View surround,
@@ -80,9 +105,17 @@ void bind_cpu(py::module_ kernels, bool supported, Entry<ConvArgs> basis_conv, E
 
 }  // namespace
 
-#define BIND_CPU(isa, supported)                                                                                      \
-  bind_cpu(m.def_submodule(#isa), supported, isa::basis_conv, isa::warp, isa::factored_sample, isa::transpose_matrix, \
-           isa::burn_flops)
+#define BIND_SHARED(kernels, space)                            \
+  bind_sampling(kernels, space::warp, space::factored_sample); \
+  bind_registration(kernels, space::warp_sum, space::flow_equations, space::solve_flow, space::resample)
+
+#define BIND_CPU(isa, supported)                                                \
+  m.def_submodule(#isa).attr("supported") = supported;                          \
+  if (supported) {                                                              \
+    const py::module_ kernels = m.attr(#isa);                                   \
+    BIND_SHARED(kernels, isa);                                                  \
+    bind_cpu(kernels, isa::basis_conv, isa::transpose_matrix, isa::burn_flops); \
+  }
 
 PYBIND11_MODULE(_C, m) {
   py::class_<Launch>(m, "Launch", py::module_local()).def(py::init([](int threads, int device, std::uintptr_t stream) {
@@ -95,12 +128,13 @@ PYBIND11_MODULE(_C, m) {
 #ifdef TK_X86
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   BIND_CPU(avx2, has_avx2);
-  BIND_CPU(avx512, has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"));
+  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  BIND_CPU(avx512, has_avx512);
 #endif
 #ifdef TK_CUDA_DEVICE
   py::module_ kernels = m.def_submodule("cuda");
-  bind_sampling(kernels, cuda::warp, cuda::factored_sample);
+  BIND_SHARED(kernels, cuda);
   kernels.def("obstacle", cuda::obstacle);
   kernels.attr("device_type") = TK_CUDA_DEVICE;
 #endif

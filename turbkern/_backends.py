@@ -18,6 +18,10 @@ CANDIDATES = {  # best first
     "warp": (*CPU_KERNELS, "cuda", "reference"),
     "factored_sample": (*CPU_KERNELS, "cuda", "reference"),
     "psd_sample": ("cpu-blas", "triton", "reference"),
+    "resample": (*CPU_KERNELS, "cuda", "reference"),
+    "warp_sum": (*CPU_KERNELS, "cuda", "reference"),
+    "flow_equations": (*CPU_KERNELS, "cuda", "reference"),
+    "solve_flow": (*CPU_KERNELS, "cuda", "reference"),
 }
 NAMES = tuple(dict.fromkeys(name for names in CANDIDATES.values() for name in names))
 

@@ -27,7 +27,7 @@ class Op:
     check: Callable[..., Sequence[int]]  # (*args): raises, or gives the result's shape
     reference: Callable[..., Tensor]  # (*args)
     forward: Callable[..., Tensor]  # (backend, *args); never given an empty tensor
-    backward: Callable[..., Sequence[Tensor | None]]  # (backend, needs, grad, *args); likewise
+    backward: Callable[..., Sequence[Tensor | None]] | None  # (backend, needs, grad, *args); likewise
 
     def register(self) -> Callable[..., Tensor]:
         schema = ", ".join([*self.tensors, *self.options])
@@ -35,8 +35,8 @@ class Op:
         forward = _define(f"{self.name}({schema}) -> Tensor", self._run, self._fake)
         backward = _define(
             f"{self.name}_backward(Tensor grad, {schema}, bool[] needs) -> ({gradients})",
-            self._run_backward,
-            self._fake_backward,
+            lambda *args: _as_returned(self._run_backward(*args)),
+            lambda *args: _as_returned(self._fake_backward(*args)),
         )
         count = len(self.tensors)
 
@@ -44,6 +44,7 @@ class Op:
             tensors = ctx.saved_tensors
             needs = [tensor is not None and ctx.needs_input_grad[i] for i, tensor in enumerate(tensors)]
             grads = backward(grad, *tensors, *ctx.options, needs)
+            grads = [grads] if count == 1 else grads
             return *(g if need else None for g, need in zip(grads, needs, strict=True)), *[None] * len(ctx.options)
 
         torch.library.register_autograd(forward, first_derivative, setup_context=_saver(count), lib=LIBRARY)
@@ -94,7 +95,9 @@ class Op:
         if self._is_empty(self._check_backward(grad, args), args):
             return tuple(blank.zero_() for blank in self._fake_backward(grad, *rest))
         backend = _backends.select(self.name, grad.device)
-        if backend == "reference":
+        if self.backward is None:
+            _backends.warn_of_fallback(self.name, "the kernels have no derivative")
+        if backend == "reference" or self.backward is None:
             grads: Sequence[Tensor | None] = _pull_back(self.reference, args, needs, grad)
         else:
             grads = self.backward(backend, needs, grad, *args)
@@ -124,6 +127,11 @@ def _define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> A
     for device_type in ("cpu", "cuda"):  # Half precision can't hold a coordinate, so autocast goes up, not down.
         torch.library.register_autocast(op, device_type, torch.float32, lib=LIBRARY)
     return op
+
+
+def _as_returned(tensors: tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
+    """The dispatcher has no tuple of one."""
+    return tensors[0] if len(tensors) == 1 else tensors
 
 
 def _no_autocast(like: Tensor) -> torch.autocast:

@@ -41,7 +41,13 @@ def launch(device: torch.device) -> Any:
     return extension.Launch(torch.get_num_threads(), 0, 0)
 
 
-def call(backend: str, kernel: str, *options: int, **tensors: Tensor | None) -> None:
+def in_rows(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """In that dtype, and with contiguous rows."""
+    tensor = tensor.to(dtype)
+    return tensor if tensor.stride(-1) == 1 else tensor.contiguous()
+
+
+def call(backend: str, kernel: str, *options: float, **tensors: Tensor | None) -> None:
     """Run a kernel. No tensor may be empty, and the first must be given."""
     views = {
         name: None if tensor is None else (tensor.data_ptr(), DTYPES.index(tensor.dtype), tensor.shape, tensor.stride())

@@ -8,8 +8,10 @@
 #include <type_traits>
 #include <utility>
 
-#ifdef __AVX512F__
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #endif
 
 #include "api.h"
@@ -56,6 +58,12 @@ TK_INLINE void store(T* to, Vec<T> v) {
   std::memcpy(to, &v, sizeof v);
 }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+TK_INLINE __m256i first_words(Index count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
 // The first `count` lanes from strided memory, and zeros after them.
 template <class T>
 TK_INLINE Vec<T> load(const T* from, Index stride, Index count) {
@@ -63,6 +71,8 @@ TK_INLINE Vec<T> load(const T* from, Index stride, Index count) {
   if (count >= kLanes<T> && stride == 0) return *from - Vec<T>{};
 #ifdef __AVX512F__
   if (stride == 1) return (Vec<T>)_mm512_maskz_loadu_ps((1u << (count * sizeof(T) / 4)) - 1, from);
+#elif defined(__AVX2__)
+  if (stride == 1) return (Vec<T>)_mm256_maskload_ps((const float*)from, first_words(count * sizeof(T) / 4));
 #endif
   T lanes[kLanes<T>] = {};
   for (Index i = 0; i < std::min<Index>(count, kLanes<T>); ++i) lanes[i] = from[i * stride];
@@ -102,6 +112,18 @@ struct Blocks {
   static constexpr int lane(int i, int lanes) { return (i & D ? lanes + i - D : i) + (Second ? D : 0); }
 };
 
+// The first (or the second) halves of a and b, lane about.
+template <bool Second>
+struct Zip {
+  static constexpr int lane(int i, int lanes) { return i / 2 + i % 2 * lanes + Second * lanes / 2; }
+};
+
+// The even (or the odd) lanes of a, then those of b.
+template <bool Odd>
+struct Unzip {
+  static constexpr int lane(int i, int) { return 2 * i + Odd; }
+};
+
 // Transposes each N x N block of N vectors.
 template <class T, int N = kLanes<T>, int D = N / 2>
 TK_INLINE void transpose(Vec<T>* rows) {
@@ -132,6 +154,40 @@ TK_INLINE IntVec<T> lane_numbers(std::integer_sequence<int, I...>) {
 template <class T>
 TK_INLINE IntVec<T> lane_numbers() {
   return lane_numbers<T>(std::make_integer_sequence<int, kLanes<T>>{});
+}
+
+// The same, as numbers of type T from `first` on.
+template <class T>
+TK_INLINE Vec<T> count_from(Index first) {
+  return __builtin_convertvector(lane_numbers<T>(), Vec<T>) + T(first);
+}
+
+// Whether any lane is negative, as a comparison's true ones are.
+template <class T>
+TK_INLINE bool any_negative(IntVec<T> v) {
+#if defined(__AVX512F__)
+  return sizeof(T) == 4 ? _mm512_movepi32_mask((__m512i)v) : _mm512_movepi64_mask((__m512i)v);
+#elif defined(__AVX2__)
+  return sizeof(T) == 4 ? _mm256_movemask_ps((__m256)v) : _mm256_movemask_pd((__m256d)v);
+#else
+#ifdef __SSE2__
+  if constexpr (sizeof(T) == 4) return _mm_movemask_ps((__m128)v);
+#endif
+  return (v[0] | v[1] | v[2] | v[3]) < 0;
+#endif
+}
+
+// Rounded down. The numbers must fit the lanes.
+template <class T>
+TK_INLINE IntVec<T> floor_lanes(Vec<T> v) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4)
+    return (IntVec<T>)_mm512_maskz_cvt_roundps_epi32(0xffff, v, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) return (IntVec<T>)_mm256_cvttps_epi32(_mm256_floor_ps(v));
+#endif
+  const IntVec<T> whole = __builtin_convertvector(v, IntVec<T>);
+  return __builtin_convertvector(whole, Vec<T>) > v ? whole - 1 : whole;
 }
 
 // Covers [first, end) with calls of body(start, size), where size is a compile-time constant of at most N.

@@ -33,6 +33,46 @@ void start(void (*kernel)(Args, Index), const Args& args, Index blocks, const La
   check(cudaLaunchKernelEx(&config, kernel, args, blocks));
 }
 
+// A thread's pixel, when blocks take the tiles of one frame after another, and a warp takes 32 neighbours in a row.
+struct Place {
+  static constexpr int kRows = kBlock / kWarp;
+  Index frame, y, x;
+
+  static TK_INLINE Index tiles(const View& view) {
+    return ceil_div(view.size[2], kRows) * ceil_div(view.size[3], kWarp);
+  }
+
+  __device__ Place(const View& view, Index block) {
+    const Index across = ceil_div(view.size[3], kWarp), down = ceil_div(view.size[2], kRows);
+    frame = block / (across * down);
+    y = block / across % down * kRows + threadIdx.x / kWarp;
+    x = block % across * kWarp + threadIdx.x % kWarp;
+  }
+};
+
+// Every lane must call this, and gets the same bits.
+template <class T>
+__device__ T sum_over_warp(T term) {
+  TK_UNROLL
+  for (int step = kWarp / 2; step > 0; step /= 2) term += __shfl_xor_sync(kWholeWarp, term, step);
+  return term;
+}
+
+// Every thread of the block must call this, and the first gets the sum.
+template <class T>
+__device__ T sum_over_block(T term) {
+  __shared__ T terms[kBlock];
+  terms[threadIdx.x] = term;
+  __syncthreads();
+  T sum = 0;
+  if (threadIdx.x < kWarp) {
+    for (int i = threadIdx.x; i < kBlock; i += kWarp) sum += terms[i];
+    sum = sum_over_warp(sum);
+  }
+  __syncthreads();
+  return sum;
+}
+
 // Calls body(a value of the type of sums, a value of the stored type).
 template <class Body>
 void with_dtype(Dtype dtype, Body&& body) {

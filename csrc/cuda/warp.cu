@@ -4,23 +4,10 @@
 namespace turbkern::cuda {
 namespace {
 
-constexpr int kTileRows = kBlock / kWarp;
-
-struct Place {
-  Index frame, y, x;
-
-  __device__ Place(const WarpArgs& args, Index block) {
-    const Index across = ceil_div(args.flow.size[3], kWarp), down = ceil_div(args.flow.size[2], kTileRows);
-    frame = block / (across * down);
-    y = block / across % down * kTileRows + threadIdx.x / kWarp;
-    x = block % across * kWarp + threadIdx.x % kWarp;
-  }
-};
-
 template <Mode M, class T, class Stored>
 __global__ void __launch_bounds__(kBlock) forward(const WarpArgs args, Index blocks) {
   for (Index block = blockIdx.x; block < blocks; block += gridDim.x) {
-    const Place at(args, block);
+    const Place at(args.flow, block);
     if (at.y < args.flow.size[2] && at.x < args.flow.size[3]) {
       WarpPixel<M, T, Stored>(args, at.frame, at.y, at.x).write_output();
     }
@@ -62,7 +49,7 @@ __device__ void spread(const WarpArgs& args, const WarpPixel<M, T, Stored>& pixe
 template <Mode M, class T, class Stored>
 __global__ void __launch_bounds__(kBlock) backward(const WarpArgs args, Index blocks) {
   for (Index block = blockIdx.x; block < blocks; block += gridDim.x) {
-    const Place at(args, block);
+    const Place at(args.flow, block);
     if (at.y >= args.flow.size[2]) continue;  // a whole warp
     const bool exists = at.x < args.flow.size[3];
     const WarpPixel<M, T, Stored> pixel(args, at.frame, at.y, exists ? at.x : 0);
@@ -73,8 +60,7 @@ __global__ void __launch_bounds__(kBlock) backward(const WarpArgs args, Index bl
 
 template <Mode M>
 void run(const WarpArgs& args, const Launch& launch) {
-  const Index* size = args.flow.size;
-  const Index blocks = size[0] * ceil_div(size[2], kTileRows) * ceil_div(size[3], kWarp);
+  const Index blocks = args.flow.size[0] * Place::tiles(args.flow);
   with_dtype(args.image.dtype, [&](auto sum, auto stored) {
     using T = decltype(sum);
     using Stored = decltype(stored);

@@ -19,6 +19,7 @@ __all__ = ["MODES", "PADDING_MODES"]
 
 ROOT = Path(__file__).parents[2]
 OPS = tuple(CANDIDATES)
+NO_NATIVE_GRADIENT = ("warp_sum", "flow_equations", "solve_flow")
 COORDINATES = {"flow", "coords", "fy", "fx"}
 
 
@@ -101,7 +102,8 @@ class Call:
         leaves = self.leaves(wanted)
         out = (function or self.function())(*leaves)
         pattern = torch.randint(-8, 9, out.shape, generator=torch.Generator().manual_seed(1)) / 8
-        out.backward(pattern.to(out))
+        if out.requires_grad:
+            out.backward(pattern.to(out))
         grads = {name: leaf.grad for name, leaf in zip(self.tensors, leaves, strict=True) if leaf.requires_grad}
         return {"out": out.detach(), **grads}
 
@@ -168,6 +170,38 @@ def psd_sample_call(frames=2, modes=3, band=(4, 5), mixed=2, size=(3, 6), spacin
     if mixed is not None:
         tensors["mixing"] = normal(mixed, modes, seed=4)
     return Call("psd_sample", tensors, {"size": size, "spacing": spacing})
+
+
+def resample_call(shape=(2, 2, 9, 21), size=(5, 11), step=2, kernel="gaussian", width=1.3, **options):
+    options = {"size": size, "step": step, "kernel": kernel, "width": width, **options}
+    return Call("resample", {"image": normal(*shape, seed=0)}, options)
+
+
+def warp_sum_call(shape=(2, 2, 9, 21), spacing=4, reach=1.5, trusted=True):
+    """The flows are multiples of 1/64, which float32 adds to a pixel's number exactly."""
+    count, _, *size = shape
+    flow = (64 * reach * normal(count, 2, *turbkern.node_count(size, spacing), seed=1)).round() / 64 + 2**-8
+    tensors = {"frames": normal(*shape, seed=0), "flow": flow}
+    if trusted:
+        tensors["trust"] = normal(count, 1, *size, seed=2).sigmoid()
+    return Call("warp_sum", tensors, {"spacing": spacing, "margin": 1.3, "floor": 0.01})
+
+
+def flow_equations_call(count=2, size=(9, 21), references=1, **options):
+    call = warp_sum_call((count, 1, *size), **options)
+    tensors = {"frames": None, "reference": normal(references, 1, *size, seed=3)} | call.tensors
+    return Call("flow_equations", tensors, call.options)
+
+
+def solve_flow_call(count=2, size=(4, 19), curvatures=2, stiffnesses=None, steps=3):
+    slopes = normal(curvatures, 2, 3, *size, seed=0)
+    tensors = {
+        "curvature": torch.cat([slopes.square(), slopes.prod(1, keepdim=True)], 1).mean(2),
+        "pull": normal(count, 2, *size, seed=1),
+        "flow": normal(count, 2, *size, seed=2),
+        "stiffness": 0.5 + normal(*([count] if stiffnesses is None else stiffnesses), seed=3).sigmoid(),
+    }
+    return Call("solve_flow", tensors, {"steps": steps})
 
 
 def small_call(op):

@@ -28,7 +28,7 @@ def build_package(name, *options):
 def run_kernel_tests(folder, selection, **environment):
     """From the build's folder, so that its turbkern is the one imported."""
     assert python("-c", "import turbkern; print(turbkern.__file__)", cwd=folder, **environment).startswith(str(folder))
-    names = "basis_conv", "warp", "factored_sample", "torch_contract"
+    names = "basis_conv", "warp", "factored_sample", "resample", "registration", "solve_flow", "torch_contract"
     files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     python(
         "-m",
@@ -88,6 +88,8 @@ import torch, turbkern
 x = torch.ones(1, 2, 40, 40, requires_grad=True)
 outs = [turbkern.basis_conv(x, torch.ones(1, 9, n, n), torch.ones(9, 5, 5), s) for n, s in ((40, 1), (4, 13))]
 outs += [turbkern.warp(x, x), turbkern.factored_sample(x[0], x[0, :, 0], x[..., :3])]
+outs += [turbkern.resample(x, (20, 20), 2), turbkern.warp_sum(x, x), turbkern.flow_equations(x[:, :1], x[:, 1:], x)]
+outs += [turbkern.solve_flow(outs[-1][:, :3], x, x, torch.ones(()))]
 sum(out.sum() for out in outs).backward()
 print(turbkern.backends()["warp"].name)
 """

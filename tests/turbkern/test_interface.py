@@ -12,14 +12,18 @@ import turbkern
 from turbkern import _native, _sources
 
 from .support import (
+    NO_NATIVE_GRADIENT,
     OPS,
     ROOT,
     assert_matches_reference,
     basis_conv_call,
     psd_sample_call,
     python,
+    resample_call,
     small_call,
+    solve_flow_call,
     warp_call,
+    warp_sum_call,
 )
 
 every_op = pytest.mark.parametrize("op", OPS)
@@ -42,6 +46,16 @@ every_op = pytest.mark.parametrize("op", OPS)
         ("psd_sample", "noise", (3, 4, 5), "(N, 3, 4, 5) like amplitude"),
         ("psd_sample", "fx", (4,), "(5,) for a 4 x 5 spectrum"),
         ("psd_sample", "mixing", (3, 2), "(L, 3) for 3 modes"),
+        ("resample", "image", (9,), "(..., H, W)"),
+        ("warp_sum", "frames", (2, 9, 21), "(N, C, H, W)"),
+        ("warp_sum", "flow", (2, 2, 9, 21), "(2, 2, 3, 6) for 9 x 21 frames at spacing 4"),
+        ("warp_sum", "trust", (2, 1, 3, 6), "(2, 1, 9, 21) like frames"),
+        ("flow_equations", "frames", (2, 3, 9, 21), "(N, 1, H, W)"),
+        ("flow_equations", "reference", (1, 9, 21), "(2 or 1, 1, 9, 21) like frames"),
+        ("solve_flow", "flow", (2, 4, 19), "(N, 2, h, w)"),
+        ("solve_flow", "pull", (1, 2, 4, 19), "(2, 2, 4, 19) like flow"),
+        ("solve_flow", "curvature", (2, 2, 4, 19), "(2 or 1, 3, 4, 19) like flow"),
+        ("solve_flow", "stiffness", (3,), "() or (2,)"),
     ],
 )
 def test_wrong_shape(op, name, shape, expected):
@@ -56,6 +70,10 @@ def test_wrong_shape(op, name, shape, expected):
         (basis_conv_call(padding_mode="wrap"), "padding_mode must be one of reflection, border, zeros, got 'wrap'"),
         (basis_conv_call((1, 1, 1, 1), spacing=-1), "spacing must be from 1"),
         (psd_sample_call(size=(3,)), "size must be (h, w)"),
+        (resample_call(kernel="box"), "kernel must be one of gaussian, hat, got 'box'"),
+        (resample_call(width=0), "step and width must be positive and finite, got 2.0 and 0.0"),
+        (warp_sum_call(spacing=128), "spacing must be from 1 to 127, got 128"),
+        (solve_flow_call(steps=0), "steps must be at least 1, got 0"),
     ],
 )
 def test_wrong_option(call, message):
@@ -63,7 +81,7 @@ def test_wrong_option(call, message):
         call()
 
 
-@every_op
+@pytest.mark.parametrize("op", [op for op in OPS if op != "resample"])
 def test_wrong_dtype_or_device(op):
     call = small_call(op)
     first, second, *_ = call.tensors
@@ -85,13 +103,20 @@ def test_the_backward_op_checks_its_gradient():
 def test_the_cpu_runs_native_kernels_by_default(op):
     assert turbkern.backends()[op].native
     with warnings.catch_warnings(action="error"):
+        small_call(op).results(wanted=() if op in NO_NATIVE_GRADIENT else None)
+
+
+@pytest.mark.parametrize("op", NO_NATIVE_GRADIENT)
+def test_a_gradient_through_the_reference_warns(op):
+    with pytest.warns(turbkern.FallbackWarning, match="no derivative"):
         small_call(op).results()
 
 
 def test_forcing_a_back_end_affects_the_ops_that_have_it():
     before = turbkern.backends()
     with turbkern.use_backend("cpu-baseline"):
-        assert [backend.name for backend in turbkern.backends().values()] == ["cpu-baseline"] * 3 + ["cpu-blas"]
+        names = {op: backend.name for op, backend in turbkern.backends().items()}
+    assert names == dict.fromkeys(OPS, "cpu-baseline") | {"psd_sample": "cpu-blas"}
     assert turbkern.backends() == before
 
 

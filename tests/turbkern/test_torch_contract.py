@@ -7,17 +7,23 @@ import turbkern
 from turbkern import _native
 
 from .support import (
+    NO_NATIVE_GRADIENT,
     OPS,
     assert_matches_reference,
     basis_conv_call,
     factored_sample_call,
+    flow_equations_call,
     on_every_op_and_backend,
     psd_sample_call,
+    resample_call,
     small_call,
+    solve_flow_call,
     threads,
     warp_call,
+    warp_sum_call,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*the kernels have no derivative:turbkern.FallbackWarning")
 every_op = pytest.mark.parametrize("op", OPS)
 every_device = pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 TINY = {
@@ -25,12 +31,20 @@ TINY = {
     "warp": warp_call((1, 2, 5, 5), size=(2, 3)),
     "factored_sample": factored_sample_call(features=2, size=(2, 3), points=(4,)),
     "psd_sample": psd_sample_call(frames=1, modes=2, band=(2, 3), size=(2, 3)),
+    "resample": resample_call((1, 4, 5), (2, 3)),
+    "warp_sum": warp_sum_call((2, 1, 3, 3), spacing=2, reach=0.7),
+    "flow_equations": flow_equations_call(1, (3, 3), spacing=2, reach=0.7),
+    "solve_flow": solve_flow_call(1, (2, 2), curvatures=1, steps=2),
 }
 OPTIONS = {
     "basis_conv": (4, True, "border"),
     "warp": ("catmull_rom", "zeros"),
     "factored_sample": (),
     "psd_sample": ((3, 6), 2.5),
+    "resample": ((5, 11), 2.0, "hat", 1.5, True),
+    "warp_sum": (4, 1.0, 0.1),
+    "flow_equations": (4, 1.0, 0.1),
+    "solve_flow": (2,),
 }
 
 
@@ -46,7 +60,7 @@ def test_opcheck(op, where, backend):
         torch.library.opcheck(getattr(torch.ops.turbkern, op), (*leaves, *OPTIONS[op]), **REORDERED)
 
 
-@every_op
+@pytest.mark.parametrize("op", [op for op in OPS if op not in NO_NATIVE_GRADIENT])
 @every_device
 def test_opcheck_of_the_backward_op(op, where):
     call = small_call(op).to(where, torch.float32)
@@ -81,6 +95,10 @@ def test_compiles_to_one_graph_for_all_sizes(op, where):
         "warp": warp_call((1, 2, 12, 13), size=(10, 23)),
         "factored_sample": factored_sample_call(points=(3, 11)),
         "psd_sample": psd_sample_call(band=(7, 8)),
+        "resample": resample_call((3, 2, 10, 22)),
+        "warp_sum": warp_sum_call((3, 2, 14, 27)),
+        "flow_equations": flow_equations_call(3, (14, 27)),
+        "solve_flow": solve_flow_call(3, (6, 7), curvatures=3),
     }
     smaller = basis_conv_call((6, 2, 13, 25)) if op == "basis_conv" else small_call(op)
     torch.compiler.reset()
@@ -190,6 +208,12 @@ def test_any_layout_of_inputs_and_gradient(op, device, layout):
         psd_sample_call(frames=0),
         psd_sample_call(band=(0, 3)),
         psd_sample_call(size=(4, 0)),
+        resample_call((0, 5, 5)),
+        resample_call((2, 0, 5)),
+        resample_call(size=(3, 0)),
+        warp_sum_call((0, 2, 5, 5)),
+        flow_equations_call(0),
+        solve_flow_call(0, curvatures=1),
     ],
     ids=lambda call: call.op,
 )
@@ -204,6 +228,10 @@ def test_one_pixel(op, device):
         "warp": warp_call((1, 1, 1, 1), flows=1, size=(1, 1)),
         "factored_sample": factored_sample_call(1, (1, 1), 1, ()),
         "psd_sample": psd_sample_call(1, 1, (1, 1), 1, (1, 1)),
+        "resample": resample_call((1, 1), (1, 1)),
+        "warp_sum": warp_sum_call((1, 1, 1, 1), reach=0.3),
+        "flow_equations": flow_equations_call(1, (1, 1), reach=0.3),
+        "solve_flow": solve_flow_call(1, (1, 1), curvatures=1, steps=1),
     }
     assert_matches_reference(calls[op].to(device))
 
@@ -220,6 +248,10 @@ CROWDED = {  # many tiles or threads add to the same elements
     "warp": warp_call((1, 2, 60, 50), flows=3, size=(64, 70), reach=6),
     "factored_sample": factored_sample_call(features=33, size=(6, 5), points=(3000,)),
     "psd_sample": psd_sample_call(band=(40, 40)),
+    "resample": resample_call((2, 100, 90), (50, 45)),
+    "warp_sum": warp_sum_call((3, 1, 70, 30)),
+    "flow_equations": flow_equations_call(2, (70, 30)),
+    "solve_flow": solve_flow_call(2, (40, 30), steps=2),
 }
 
 

@@ -10,17 +10,7 @@ from turbkern._checks import check_choice, check_tensors, shape_error
 from turbkern._conv_form import ConvForm, Derivatives, Wanted
 from turbkern._library import Op
 from turbkern._native import PADDING_MODES
-from turbkern.reference._indexing import working_dtype
-
-
-def node_count(size: Sequence[int], spacing: int) -> tuple[int, int]:
-    """Rows and columns of the nodes that cover an image of `size`, the first on its first pixel.
-
-    >>> node_count((243, 301), 16)
-    (17, 20)
-    """
-    height, width = size
-    return (height + spacing - 2) // spacing + 1, (width + spacing - 2) // spacing + 1
+from turbkern.reference._indexing import node_count, working_dtype
 
 
 def basis_conv(

@@ -1,5 +1,7 @@
 """Padding and interpolation by explicit indices, which is exact, deterministic and safe at any size."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -29,6 +31,16 @@ def pad(image: Tensor, radius: int, padding_mode: str) -> Tensor:
         index = torch.arange(-radius, size + radius, device=image.device)
         image = image.index_select(dim, source_index(index, size, padding_mode))
     return image
+
+
+def node_count(size: Sequence[int], spacing: int) -> tuple[int, int]:
+    """Rows and columns of the nodes that cover an image of `size`, the first on its first pixel.
+
+    >>> node_count((243, 301), 16)
+    (17, 20)
+    """
+    height, width = size
+    return (height + spacing - 2) // spacing + 1, (width + spacing - 2) // spacing + 1
 
 
 def upsample(nodes: Tensor, height: int, width: int, spacing: int) -> Tensor:

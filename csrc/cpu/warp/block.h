@@ -4,8 +4,8 @@
 // to which the formulas of sampling.h apply lane by lane.
 #pragma once
 
+#include "cpu/warp/lane_axis.h"
 #include "cpu/warp/window.h"
-#include "sampling.h"
 
 namespace turbkern::TK_ISA {
 
@@ -72,21 +72,6 @@ class Block {
   }
 
  private:
-  // Where the first taps are, counted from `origin`.
-  struct Axis {
-    I first;
-    Taps<kOnGrid, T, V> taps;
-
-    TK_INLINE Axis(V shift, I lanes, Index pixel, Index origin) : taps(V{}) {
-      I whole = __builtin_convertvector(shift, I);
-      whole = __builtin_convertvector(whole, V) > shift ? whole - 1 : whole;
-      const V t = shift - __builtin_convertvector(whole, V);
-      const Int<T> odd = pixel & 1;  // All that `nearest` needs of the pixel, whose number may not fit a lane.
-      first = first_tap<kOnGrid, T>(lanes + odd + whole, t) + Int<T>(pixel - odd - origin);
-      taps = Taps<kOnGrid, T, V>(t);
-    }
-  };
-
   TK_INLINE V read(const View& view, Index channel) const {
     return load(view.at<T>(frame_, channel, y_, x_), view.stride[3], count_);
   }
@@ -129,7 +114,7 @@ class Block {
 
   const WarpArgs& args_;
   const Index frame_, y_, x_, count_;
-  const Axis rows_, columns_;
+  const LaneAxis<kOnGrid, T> rows_, columns_;
   alignas(64) Int<T> offsets_[L];
 };
 

@@ -12,18 +12,6 @@ constexpr int kZoom = M == Mode::lanczos ? 2 : 1;  // the grid that a mode's cub
 constexpr int kLead = kLobes - 1;        // pixels that a half pixel reads before the two that flank it
 constexpr int kMargin = 2 * kLobes - 1;  // pixels that a line needs beyond its own length
 
-// The first (or the second) halves of a and b, lane about.
-template <bool Second>
-struct Zip {
-  static constexpr int lane(int i, int lanes) { return i / 2 + i % 2 * lanes + Second * lanes / 2; }
-};
-
-// The even (or the odd) lanes of a, then those of b.
-template <bool Odd>
-struct Unzip {
-  static constexpr int lane(int i, int) { return 2 * i + Odd; }
-};
-
 // The value midway along 2 kLobes samples that lie `stride` apart.
 template <class T>
 TK_INLINE Vec<T> halfway(const T* first, Index stride) {

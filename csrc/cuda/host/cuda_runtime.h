@@ -1,7 +1,8 @@
 // Just enough of CUDA to run the kernels' own source on a CPU, for tests and sanitizers (TURBKERN_CUDA=HOST).
 //
-// Warps run one after another, and a warp's lanes are coroutines that meet at each shuffle. That checks indexing and
-// arithmetic, and that no lane misses a shuffle. It can't show a race between warps.
+// A block's threads are coroutines. A warp's lanes meet at each shuffle, and it runs alone until its next barrier. That
+// checks indexing and arithmetic, that no thread misses a shuffle or a barrier, and that a warp doesn't read shared
+// memory before a later one has written it. It can't show every race.
 #pragma once
 
 #include <ucontext.h>
@@ -11,11 +12,15 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __shared__ static thread_local
+#define __launch_bounds__(...)
+
+using std::max, std::min;
 
 struct dim3 {
   unsigned x;
@@ -31,29 +36,35 @@ struct cudaLaunchConfig_t {
 
 inline thread_local dim3 threadIdx, blockIdx, gridDim;
 
-class HostWarp {
+class HostBlock {
  public:
-  static constexpr int kLanes = 32;
-  static inline thread_local HostWarp* current;
+  static constexpr unsigned kLanes = 32;
+  static inline thread_local HostBlock* current;
 
-  explicit HostWarp(std::function<void()> kernel) : kernel_(std::move(kernel)) { current = this; }
+  HostBlock(unsigned threads, std::function<void()> kernel)
+      : kernel_(std::move(kernel)), threads_(threads), stacks_(new char[threads * kStackBytes]) {
+    current = this;
+  }
 
-  // Whether all lanes made the same number of shuffles.
-  bool run(unsigned first_thread) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      getcontext(&lanes_[lane]);
-      lanes_[lane].uc_stack.ss_sp = &stacks_[lane * kStackBytes];
-      lanes_[lane].uc_stack.ss_size = kStackBytes;
-      lanes_[lane].uc_link = &scheduler_;
-      makecontext(&lanes_[lane], [] { current->kernel_(), ++current->finished_; }, 0);
+  // Whether all threads made the same barriers, and a warp's lanes the same shuffles.
+  bool run(bool backwards) {
+    const unsigned count = threads_.size();
+    for (unsigned i = 0; i < count; ++i) {
+      ucontext_t& thread = threads_[i];
+      getcontext(&thread);
+      thread.uc_stack.ss_sp = &stacks_[i * kStackBytes];
+      thread.uc_stack.ss_size = kStackBytes;
+      thread.uc_link = &scheduler_;
+      makecontext(&thread, [] { current->kernel_(), current->stop_ = Stop::end; }, 0);
     }
-    for (finished_ = 0; finished_ == 0; ++round_) {
-      for (unsigned lane = 0; lane < kLanes; ++lane) {
-        threadIdx.x = first_thread + lane;
-        swapcontext(&scheduler_, &lanes_[lane]);
+    for (Stop all = Stop::barrier; all == Stop::barrier;) {
+      for (unsigned i = 0; i < count; i += kLanes) {
+        const Stop stop = run_warp(backwards ? count - kLanes - i : i);
+        if (stop == Stop::apart || (i > 0 && stop != all)) return false;
+        all = stop;
       }
     }
-    return finished_ == kLanes;
+    return true;
   }
 
   // A lane that names one outside the warp keeps its own value.
@@ -61,35 +72,58 @@ class HostWarp {
   T shuffle(T value, int source) {
     std::uint64_t* posted = posted_[round_ % 2];
     std::memcpy(&posted[lane()], &value, sizeof value);
-    swapcontext(&lanes_[lane()], &scheduler_);
-    if (source >= 0 && source < kLanes) std::memcpy(&value, &posted[source], sizeof value);
+    wait(Stop::shuffle);
+    if (source >= 0 && source < int(kLanes)) std::memcpy(&value, &posted[source], sizeof value);
     return value;
   }
+
+  void barrier() { wait(Stop::barrier); }
 
   static int lane() { return threadIdx.x % kLanes; }
 
  private:
+  enum class Stop { shuffle, barrier, end, apart };
+
+  void wait(Stop stop) { stop_ = stop, swapcontext(&threads_[threadIdx.x], &scheduler_); }
+
+  Stop run_warp(unsigned first_thread) {
+    Stop all = Stop::shuffle;
+    for (; all == Stop::shuffle; ++round_) {
+      for (unsigned lane = 0; lane < kLanes; ++lane) {
+        threadIdx.x = first_thread + lane;
+        swapcontext(&scheduler_, &threads_[threadIdx.x]);
+        if (lane > 0 && stop_ != all) return Stop::apart;
+        all = stop_;
+      }
+    }
+    return all;
+  }
+
   static constexpr std::size_t kStackBytes = 1 << 16;
   std::function<void()> kernel_;
-  std::vector<char> stacks_ = std::vector<char>(kLanes * kStackBytes);
-  ucontext_t scheduler_, lanes_[kLanes];
+  std::vector<ucontext_t> threads_;
+  std::unique_ptr<char[]> stacks_;
+  ucontext_t scheduler_;
   std::uint64_t posted_[2][kLanes];
-  unsigned round_ = 0, finished_ = 0;
+  unsigned round_ = 0;
+  Stop stop_ = Stop::end;
 };
+
+inline void __syncthreads() { HostBlock::current->barrier(); }
 
 template <class T>
 T __shfl_up_sync(unsigned, T value, int distance) {
-  return HostWarp::current->shuffle(value, HostWarp::lane() - distance);
+  return HostBlock::current->shuffle(value, HostBlock::lane() - distance);
 }
 
 template <class T>
 T __shfl_down_sync(unsigned, T value, int distance) {
-  return HostWarp::current->shuffle(value, HostWarp::lane() + distance);
+  return HostBlock::current->shuffle(value, HostBlock::lane() + distance);
 }
 
 template <class T>
 T __shfl_xor_sync(unsigned, T value, int bits) {
-  return HostWarp::current->shuffle(value, HostWarp::lane() ^ bits);
+  return HostBlock::current->shuffle(value, HostBlock::lane() ^ bits);
 }
 
 template <class T>
@@ -99,18 +133,16 @@ void atomicAdd(T* sum, T term) {
 
 inline long long __double2ll_rn(double value) { return std::llrint(value); }
 
-// A small grid makes the kernels stride. Blocks run in a new order each time, as they may on a GPU.
+// A small grid makes the kernels stride. Blocks and warps run in a new order each time, as they may on a GPU.
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...), Arguments&&... args) {
   static thread_local unsigned launches = 0;
   const unsigned first_block = ++launches;
-  HostWarp warp([&] { kernel(args...); });
+  HostBlock threads(config->blockDim.x, [&] { kernel(args...); });
   gridDim.x = std::min(config->gridDim.x, 7u);
   for (unsigned block = 0; block < gridDim.x; ++block) {
     blockIdx.x = (first_block + block) % gridDim.x;
-    for (unsigned thread = 0; thread < config->blockDim.x; thread += HostWarp::kLanes) {
-      if (!warp.run(thread)) return cudaErrorLaunchFailure;
-    }
+    if (!threads.run((first_block + block) % 2)) return cudaErrorLaunchFailure;
   }
   return cudaSuccess;
 }
@@ -121,4 +153,4 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, Kernel*) {
 }
 
 inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
-inline const char* cudaGetErrorString(cudaError_t) { return "some lanes of a warp missed a shuffle"; }
+inline const char* cudaGetErrorString(cudaError_t) { return "some threads missed a shuffle or a barrier"; }
