@@ -5,26 +5,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from turbkern import warp
+from turbkern import flow_equations, resample, solve_flow, warp_sum
 from turbulence.motion.shifts import large_shifts
-from turbulence.optics.psf import interpolate
-from turbulence.optics.resampling import clearance, fade_outside
 from turbulence.signal.cells import from_cells
-from turbulence.signal.filters import (
-    Nodes,
-    conjugate_gradients,
-    differences,
-    luma,
-    slopes,
-    smooth,
-)
+from turbulence.signal.filters import Nodes, luma, smooth
 
 SHAKEN = 2.5  # pixels rms of whole-frame motion, past which it is the camera's
 _MIRROR, _MIRROR_IF_SHAKEN = 6.0, 1.5  # pixels past a border that count towards the reference
 _OWN_MISMATCH = 1 / 3  # how far a frame's own mismatch at a place counts, beside all the frames'
-_CACHED_PIXELS = 1 << 19
+_LEAST_WEIGHT = 1e-3  # of a frame in the reference
 _USUAL_STRAIN = 0.05  # the flow's change per pixel
 
 
@@ -83,38 +75,25 @@ def flow_step(
     `slope` (T or 1, 2, H, W) is how the pictures change with the flow, `weight` is each pixel's in the squared
     mismatch, and `pull` (T, 2, h, w) is minus that mismatch's gradient.
     """
-    return _solve(flow, *_curvature(slope, slope * weight, nodes), pull, stiffness)
+    weighted = slope * weight
+    curvature = torch.cat([nodes.collect(weighted * slope), nodes.collect(weighted[:, :1] * slope[:, 1:])], 1)
+    return _solve(curvature, pull, flow, stiffness if isinstance(stiffness, Tensor) else flow.new_full((), stiffness))
 
 
-def _curvature(slope: Tensor, weighted: Tensor, nodes: Nodes) -> tuple[Tensor, Tensor]:
-    return nodes.collect(weighted * slope), nodes.collect(weighted[:, :1] * slope[:, 1:])
-
-
-def _solve(flow: Tensor, along: Tensor, across: Tensor, pull: Tensor, stiffness: Tensor | float) -> Tensor:
-    diagonal = along + 4 * stiffness
-    scale = diagonal.amax(1, keepdim=True)  # keeps the determinant in range
-    determinant = diagonal[:, :1] / scale * diagonal[:, 1:] - across / scale * across
-    inverse_along, inverse_across = diagonal.flip(1) / scale / determinant, -across / scale / determinant
-    step = conjugate_gradients(
-        lambda step: membrane(step).mul_(stiffness).addcmul_(along, step).addcmul_(across, step.flip(1)),
-        pull - stiffness * membrane(flow),
-        lambda residual: residual.flip(1).mul_(inverse_across).addcmul_(inverse_along, residual),
-        steps=8,
-    )
-    return step.clamp(-1, 1)  # a slope holds for about a pixel
+def _solve(curvature: Tensor, pull: Tensor, flow: Tensor, stiffness: Tensor) -> Tensor:
+    return solve_flow(curvature, pull, flow, stiffness).clamp_(-1, 1)  # a slope holds for about a pixel
 
 
 def double_flow(flow: Tensor, coarse: Nodes, fine: Nodes) -> Tensor:
     """The same flow at the next finer scale."""
-    for count in reversed(fine.shape):
-        position = torch.arange(count, device=flow.device) * fine.spacing / (2 * coarse.spacing)
-        flow = interpolate(flow, position).mT
-    return 2 * flow
+    continued = F.pad(2 * flow, (0, 1, 0, 1), "replicate")  # the last fine node may lie past the last coarse one
+    return resample(continued, fine.shape, fine.spacing / (2 * coarse.spacing))
 
 
 def bend_price(variance: Tensor, slope: Tensor, flow: Tensor, nodes: Nodes) -> Tensor:
     """A stiffness of 1 for a mismatch of that variance. It is less where the flow has proved rough, as under water."""
-    strain = differences(flow).square().mean().sqrt() / nodes.spacing
+    bends = flow.diff(dim=-1).square_().sum() + flow.diff(dim=-2).square_().sum()
+    strain = (bends / (2 * flow.numel())).sqrt() / nodes.spacing
     strain = torch.where(strain > 1e-5, strain.clamp(min=0.01), 2 * _USUAL_STRAIN)
     return (variance + 1e-4 * slope.square().mean() + 1e-12) * (_USUAL_STRAIN / strain) ** 1.5
 
@@ -130,35 +109,18 @@ def _refine(
     evenness: float | None,
 ) -> Tensor:
     """One step towards the reference, or else towards the pictures' own mean."""
-    # A CPU takes a few frames at a time, which stay in its cache.
-    count = max(_CACHED_PIXELS // pictures[0].numel(), 1) if pictures.device.type == "cpu" else len(pictures)
-    warped = []
-    for start in range(0, len(pictures), count):
-        part = slice(start, start + count)
-        dense = nodes.spread(flow[part])
-        inside_by = clearance(dense)
-        # Just past a border, a frame's mirror image does less harm than a step in the reference would.
-        seen, near = fade_outside(inside_by), fade_outside(inside_by.add_(mirror))
-        if trust is not None:
-            seen, near = seen.mul_(trust[part]), near.mul_(trust[part])
-        warped.append((warp(pictures[part], dense, mode="catmull_rom"), seen, near.add_(1e-3)))
+    # Just past a border, a frame's mirror image does less harm than a step in the reference would.
+    viewing = trust, nodes.spacing, mirror, _LEAST_WEIGHT
     if reference is None:
-        reference = weighted_mean((moved, near) for moved, _, near in warped)
-
-    sums, squares = [], flow.new_zeros(())
-    for moved, seen, near in warped:
-        mismatch, slope = reference - moved, slopes(moved.lerp_(reference, 0.5))
-        misses = nodes.mean(near.mul_(mismatch).mul_(mismatch))
-        squares += slope.flatten() @ slope.flatten()
-        weighted = slope * seen
-        sums.append((*_curvature(slope, weighted, nodes), nodes.collect(weighted.mul_(mismatch)), misses))
-    along, across, pull, misses = map(torch.cat, zip(*sums, strict=True))
+        total, count = warp_sum(pictures, flow, *viewing).split(1)
+        reference = total / count
+    sums = flow_equations(pictures, reference[None], flow, *viewing)
+    system, misses, squared_slopes = sums.split([5, 1, 1], 1)
     variance = misses.mean() + 1e-20
-    price = stiffness * bend_price(variance, (squares / pictures.numel() / 2).sqrt(), flow, nodes)
+    price = stiffness * bend_price(variance, (squared_slopes.sum() / pictures.numel() / 2).sqrt(), flow, nodes)
     if evenness is not None:
-        weight = (1 + evenness) / (misses.mean(0).lerp(misses, _OWN_MISMATCH) / variance + evenness)
-        along, across, pull = along * weight, across * weight, pull * weight
-    return flow + _solve(flow, along, across, pull, price)
+        system *= (1 + evenness) / misses.mean(0).lerp(misses, _OWN_MISMATCH).div_(variance).add_(evenness)
+    return _solve(system[:, :3], system[:, 3:], flow, price).add_(flow)
 
 
 def _band_pass(pictures: Tensor, settings: RegistrationSettings) -> Tensor:

@@ -1,14 +1,12 @@
 """Linear filters on (..., H, W) pictures, and the passage between pixels and nodes."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from turbkern import node_count
-from turbulence.signal.bands import Band
+from turbkern import node_count, resample
 
 
 def luma(pictures: Tensor) -> Tensor:
@@ -28,30 +26,14 @@ def differences(pictures: Tensor) -> Tensor:
     )
 
 
-@functools.lru_cache(128)
-def _gaussian(length: int, sigma: float, stride: int, device: torch.device) -> Band:
-    centres = torch.arange(math.ceil(length / stride)) * stride
-    distance = (torch.arange(length) - centres[:, None]) / sigma
-    weights = torch.exp(-(distance**2) / 2) * (distance.abs() < 4)
-    return Band(weights / weights.sum(1, keepdim=True), device)
-
-
 def smooth(pictures: Tensor, sigma: float, stride: int = 1) -> Tensor:
     """A Gaussian mean around every `stride`-th pixel, of the pixels that exist."""
-    rows, columns = (_gaussian(length, sigma, stride, pictures.device) for length in pictures.shape[-2:])
-    return columns.across(rows.down(pictures))
+    return resample(pictures, [math.ceil(length / stride) for length in pictures.shape[-2:]], stride, "gaussian", sigma)
 
 
 def squared_slope(pictures: Tensor, sigma: float) -> Tensor:
     """The gradient's squared length at a scale of `sigma` pixels: (..., 1, H, W) -> (..., H, W)."""
     return slopes(smooth(pictures, sigma)).square().sum(-3)
-
-
-@functools.lru_cache(64)
-def _hats(length: int, count: int, spacing: int, device: torch.device) -> tuple[Band, Band, Band]:
-    """Along one axis: from nodes to pixels, its transpose, and that as a mean."""
-    hats = (1 - (torch.arange(length)[:, None] / spacing - torch.arange(count)).abs()).clamp(min=0)
-    return Band(hats, device), Band(hats.T, device), Band((hats / hats.sum(0)).T, device)
 
 
 class Nodes:
@@ -60,23 +42,23 @@ class Nodes:
     def __init__(self, size: Sequence[int], spacing: int) -> None:
         self.size, self.spacing, self.shape = tuple(size), spacing, node_count(size, spacing)
 
-    def _bands(self, which: int, device: torch.device) -> list[Band]:
-        return [_hats(*axis, self.spacing, device)[which] for axis in zip(self.size, self.shape, strict=True)]
-
     def spread(self, field: Tensor) -> Tensor:
         """(..., h, w) at the nodes -> (..., H, W) at the pixels."""
-        rows, columns = self._bands(0, field.device)
-        return rows.down(columns.across(field))
+        return resample(_of_size(field, self.shape), self.size, 1 / self.spacing)
 
     def collect(self, pictures: Tensor) -> Tensor:
         """The transpose of `spread`: each node's weighted sum of the pixels around it."""
-        rows, columns = self._bands(1, pictures.device)
-        return columns.across(rows.down(pictures))
+        return resample(_of_size(pictures, self.size), self.shape, self.spacing, width=self.spacing, normalize=False)
 
     def mean(self, pictures: Tensor) -> Tensor:
         """Each node's weighted mean of the pixels around it."""
-        rows, columns = self._bands(2, pictures.device)
-        return columns.across(rows.down(pictures))
+        return resample(_of_size(pictures, self.size), self.shape, self.spacing, width=self.spacing)
+
+
+def _of_size(pictures: Tensor, size: tuple[int, ...]) -> Tensor:
+    if pictures.shape[-2:] != size:
+        raise ValueError(f"expected (..., {size[0]}, {size[1]}) on this grid of nodes, got {tuple(pictures.shape)}")
+    return pictures
 
 
 def ramp(value: Tensor, start: float, end: float) -> Tensor:
