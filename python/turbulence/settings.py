@@ -14,7 +14,7 @@ from turbulence.media.formats import MAX_SIDE
 from turbulence.motion.registration import RegistrationSettings
 from turbulence.optics.parameters import MAX_D_OVER_R0
 from turbulence.preprocess.frame_selection import SelectionSettings
-from turbulence.preprocess.overlays import OverlaySettings
+from turbulence.preprocess.stillness import StillnessSettings
 from turbulence.priors import PriorSettings
 from turbulence.tiling.tiles import PatchSettings, TileSettings
 from turbulence.tiling.windows import WindowSettings
@@ -31,7 +31,7 @@ class Settings:
     d_over_r0: float | None = None
     sampling: float | None = None
     seed: int = 0
-    overlays: OverlaySettings = field(default_factory=OverlaySettings)
+    stillness: StillnessSettings = field(default_factory=StillnessSettings)
     selection: SelectionSettings = field(default_factory=SelectionSettings)
     patches: PatchSettings = field(default_factory=PatchSettings)
     tiles: TileSettings = field(default_factory=TileSettings)

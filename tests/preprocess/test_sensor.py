@@ -47,6 +47,64 @@ def test_stars_are_no_hot_pixels(d_over_r0):
     assert sensor(simulate(sky, d_over_r0=d_over_r0, sampling=1.5, count=9, noise=0.001)).hot_pixels == 0
 
 
+@pytest.mark.parametrize(("width", "wander"), [(1.0, 0.2), (1.2, 0.2), (1.9, 0.2), (1.9, 0.15), (1.3, 0)])
+def test_undersampled_stars_are_the_scene(width, wander):
+    """`width` is their full width at half maximum."""
+    places = 14 + 20 * torch.cartesian_prod(*[torch.arange(5.0)] * 2) + noise(25, 2) + wander * noise(12, 25, 2)
+    y, x = (-(((torch.arange(112) - places[..., axis, None]) * 2.355 / width) ** 2) / 2 for axis in (0, 1))
+    sky = torch.einsum("s,tsy,tsx->tyx", torch.linspace(0.1, 0.6, 25), y.exp(), x.exp())[:, None]
+    sky += 0.05 + 0.002 * noise(*sky.shape)
+    assert torch.equal(sensor(sky).clean(sky[0]), sky[0])
+
+
+@pytest.mark.parametrize("light", ["blinking", "through the air", "steady in calm air"])
+def test_lamps_are_the_scene(scene, light):
+    night, lamps = (0.25 * scene).expand(33, 3, -1, -1), torch.zeros(33, 3, 128, 128)
+    lamps[:, 0, 20:22, 70:72] = lamps[:, 1, 90:92, 30:32] = 0.7
+    if light == "blinking":
+        lamps[..., 12, 84] = 0.7
+        lamps[torch.arange(33) % 4 > 1] = 0
+    frames = night + lamps + 0.003 * noise(*lamps.shape)
+    if light == "through the air":
+        frames = simulate(frames[0], d_over_r0=1, sampling=1, count=9, noise=0.003)
+    assert torch.equal(sensor(frames).clean(frames[0]), frames[0])
+
+
+def test_a_demosaiced_hot_pixel_is_mended_in_calm_air(scene):
+    frames = (0.25 * scene).repeat(9, 3, 1, 1)
+    frames[:, 2, 40:43, 50:53] += 0.7 * SPREAD
+    assert (sensor(frames).clean(frames[0]) - 0.25 * scene).abs().max() < 0.05
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_hot_columns_and_rows_are_mended(turbulent, turned):
+    frames = 0.2 + 0.5 * turbulent
+    spoilt = frames.clone()
+    spoilt[..., 30] += 0.05
+    spoilt[..., 70:72] = 0
+    frames, spoilt = (one.mT if turned else one for one in (frames, spoilt))
+    found = sensor(spoilt)
+    assert found.remarks == ["Mended 3 hot lines."]
+    assert (found.clean(spoilt[0]) - frames[0]).abs().mean() < 0.05 * (spoilt - frames).abs().mean()
+
+
+def test_a_pole_and_cross_hairs_are_no_hot_lines(scene, turbulent):
+    pole, crossed = scene.clone(), 0.7 * turbulent
+    pole[..., 40] = crossed[..., 64] = crossed[..., 64, :] = 1
+    assert sensor(simulate(pole, d_over_r0=0.5, sampling=1, count=9)).hot_lines == 0
+    assert sensor(crossed).hot_lines == 0
+    assert sensor(crossed).overlays.mask[64].all()
+
+
+@pytest.mark.parametrize("calm", [False, True])
+def test_a_colon_of_single_pixels_is_not_mended(turbulent, calm):
+    frames = 0.1 + 0.3 * (turbulent[[0] * 9] if calm else turbulent)
+    frames[..., 10:19, [20, 24, 32, 36]] = frames[..., [10, 14, 18], 20:25] = frames[..., [12, 16], 28] = 1
+    found = sensor(frames)
+    assert torch.equal(found.put_back(found.clean(frames[0]), frames[0]), frames[0])
+    assert calm or found.overlays.mask[12, 28]
+
+
 def test_sharp_pictures_keep_their_dots_and_corners(scene):
     page = torch.ones(1, 64, 64)
     page[:, 10:30, 10:20] = page[:, 40, 5:60] = 0

@@ -11,17 +11,17 @@ from torch import Tensor
 from turbulence.errors import InputError
 from turbulence.pixels import as_float
 from turbulence.preprocess.footage import SMALLEST_SIDE, Footage
+from turbulence.preprocess.hot_lines import find_hot_lines
 from turbulence.preprocess.hot_pixels import Mender, find_hot_pixels
-from turbulence.preprocess.overlays import Overlays, OverlaySettings, find_overlays
-from turbulence.preprocess.stillness import Stillness
-from turbulence.signal.cells import widen
+from turbulence.preprocess.overlays import Overlays, find_overlays
+from turbulence.preprocess.remarks import counted
+from turbulence.preprocess.stillness import Stillness, StillnessSettings
 
-_SAMPLE = 9  # frames
-_PUNCTUATION = 6  # pixels: a dot this near an overlay is part of it
+_SAMPLE = (0, 0.11, 0.26, 0.35, 0.51, 0.62, 0.72, 0.89, 1)  # uneven, so that no blinking light is on in all
 
 
 def _intact(footage: Footage, positions: Sequence[int]) -> list[Tensor]:
-    return list(islice((frame for frame in footage.salvage(positions) if frame is not None), _SAMPLE))
+    return list(islice((frame for frame in footage.salvage(positions) if frame is not None), len(_SAMPLE)))
 
 
 def _typical(frames: list[Tensor]) -> list[Tensor]:
@@ -59,14 +59,15 @@ class Sensor:
     area: tuple[slice, slice]
     """The rows and columns inside any bars."""
     hot_pixels: int
+    hot_lines: int
     mend: Mender
     overlays: Overlays
     """Within the area."""
 
     @classmethod
-    def of(cls, footage: Footage, settings: OverlaySettings | None = None, mask: Tensor | None = None) -> Self:
+    def of(cls, footage: Footage, settings: StillnessSettings | None = None, mask: Tensor | None = None) -> Self:
         """From a few frames spread over the footage, which has at least one. An (H, W) `mask` names more overlays."""
-        positions = torch.linspace(0, len(footage) - 1, _SAMPLE).round().long().unique().tolist()
+        positions = sorted({round(share * (len(footage) - 1)) for share in _SAMPLE})
         frames = _intact(footage, positions) or _intact(footage, range(len(footage)))
         if not frames:
             raise InputError("every frame is corrupt: it can't be decoded, or it holds NaN or infinite values")
@@ -77,19 +78,18 @@ class Sensor:
             high.clamp_(min=frame)
             total += frame
         rows, columns = _picture_area(low, high)
-        mean = total[:, rows, columns] / len(frames)
-        places = find_hot_pixels(mean, (high - low)[:, rows, columns])
-        mend = Mender(places, mean.shape)
-        pictures = [mend(frame[:, rows, columns]) for frame in frames]
-        overlays = find_overlays(pictures, Stillness.of(pictures), settings or OverlaySettings())
-        if overlays.any():
-            dots = torch.zeros_like(overlays).index_put_(tuple(places.T[1:]), torch.tensor(True))
-            overlays |= widen(dots & widen(overlays, _PUNCTUATION), 1)
+        mean, swing = total[:, rows, columns] / len(frames), (high - low)[:, rows, columns]
+        fine = Stillness([frame[:, rows, columns] for frame in frames], settings or StillnessSettings())
+        lines, line_count = find_hot_lines(mean, swing)
+        spots = find_hot_pixels(Mender(lines, mean.shape)(mean), swing, fine)
+        mend = Mender(torch.cat([lines, spots]), mean.shape)
+        if line_count or len(spots):
+            fine = Stillness(list(map(mend, fine.frames)), fine.settings)
+        overlays = find_overlays(fine)
         if mask is not None:
             overlays |= mask[rows, columns]
-        places = places[~overlays[tuple(places.T[1:])]]
-        count = len(places[:, 1:].unique(dim=0))
-        return cls(frames[0], (rows, columns), count, Mender(places, mean.shape), Overlays(overlays))
+        count = len(spots[~overlays[spots[:, 1], spots[:, 2]], 1:].unique(dim=0))
+        return cls(frames[0], (rows, columns), count, line_count, mend, Overlays(overlays))
 
     def clean(self, frame: Tensor) -> Tensor:
         """A (C, H, W) frame's picture area without hot pixels or overlays, in the same type of number."""
@@ -110,4 +110,5 @@ class Sensor:
     @property
     def remarks(self) -> list[str]:
         share = float(self.overlays.mask.float().mean())
-        return [f"Kept the overlays as they were: {max(share, 0.001):.1%} of the picture."] if share else []
+        said = [f"Mended {counted(self.hot_lines, 'hot line')}."] * bool(self.hot_lines)
+        return said + [f"Kept the overlays as they were: {max(share, 0.001):.1%} of the picture."] * bool(share)

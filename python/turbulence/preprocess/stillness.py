@@ -2,57 +2,93 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from turbulence.pixels import as_float
-from turbulence.signal.filters import differences, luma, smooth
+from turbulence.signal.cells import widen
+from turbulence.signal.filters import differences, slopes, smooth
 
 _FINE = 1.5  # pixels: the scale of the detail that is watched, and of the window around each place
+_BINNING = 3  # shimmer shows at this scale, and noise hardly does
+SPECK = 9  # pixels
 
 
 @dataclass(frozen=True)
+class StillnessSettings:
+    faintest: float = 0.04
+    """The least height of a bold edge, as a share of the picture's range. Lower takes in a codec's frozen blocks."""
+    motion: float = 0.25
+    """The pixels rms that a codec may make a still edge seem to move."""
+    shift: float = 0.07
+    """The part of that which may be a true shift. A star in weak air changes little, but only by its shift."""
+    stiller: float = 3.0
+    """How many times less than the scene it moves. Lower finds overlays in weaker air, and some of the scene too."""
+    most: float = 0.4
+    """The share of the picture that may be the camera's."""
+    broadest: int = 32
+    """Pixels. Still detail that is broader than this, and not in one ink, is a near part of the scene."""
+    margin: int = 3
+    """Pixels around an overlay, for a codec's ringing. These are not restored."""
+
+
 class Stillness:
-    """Of the fine detail of some frames. The maps are (H, W), in units of `span`."""
+    """Of the fine detail of some (C, H, W) frames. The maps are (H, W), in units of `span`, their mean's range."""
 
-    mean: Tensor
-    """The mean frame, (C, H, W), with 1 as white."""
-    span: float
-    """Its range."""
-    detail: Tensor
-    """The height of the mean frame's."""
-    peak: Tensor
-    """Its greatest height in any frame."""
-    slope: Tensor
-    """The mean frame's, rms in the window."""
-    change: Tensor
-    """What a frame has besides some multiple of the mean frame's, rms in the window. So flicker is no change."""
-
-    @classmethod
-    def of(cls, frames: Sequence[Tensor], binning: int = 1) -> Self:
-        """From (C, H, W) frames in any type of number."""
-
+    def __init__(self, frames: Sequence[Tensor], settings: StillnessSettings, binning: int = 1) -> None:
         def binned() -> Iterable[Tensor]:
             return (F.avg_pool2d(as_float(frame), binning) if binning > 1 else as_float(frame) for frame in frames)
 
         def windowed(pictures: Tensor) -> Tensor:
-            return smooth(luma(pictures)[0], _FINE)
+            return smooth(pictures.mean(-3), _FINE)
 
-        mean = torch.as_tensor(sum(binned())) / len(frames)
-        span = float(mean.max() - mean.min()) or 1.0
-        usual = (mean - smooth(mean, _FINE)) / span
-        energy, change, peak = windowed(usual.square()) + 1e-12, torch.zeros_like(mean[0]), torch.zeros_like(mean[0])
+        self.frames, self.settings = frames, settings
+        self.mean = torch.as_tensor(sum(binned())) / len(frames)
+        self.span = float(self.mean.max() - self.mean.min()) or 1.0
+        usual = (self.mean - smooth(self.mean, _FINE)) / self.span
+        self.detail, self.slope = usual.abs().amax(0), windowed(differences(usual).square().sum(0)).sqrt()
+        energy, gradient = windowed(usual.square()) + 1e-20, slopes(usual[:, None]).transpose(0, 1)  # (2, C, H, W)
+        self.peak, squares, along = torch.zeros(3, *self.detail.shape)  # `peak` is any one frame's greatest detail
         for frame in binned():
-            own = frame.sub_(smooth(frame, _FINE)).div_(span)
-            change += windowed(own.square()) - windowed(own * usual).square() / energy
-            peak.clamp_(min=own.abs_().amax(0))
-        slope = windowed(differences(usual).square().sum(0)).sqrt()
-        return cls(mean, span, usual.abs().amax(0), peak, slope, (change / max(len(frames) - 1, 1)).clamp(min=0).sqrt())
+            own = frame.sub_(smooth(frame, _FINE)).div_(self.span)
+            self.peak.clamp_(min=own.abs().amax(0))
+            gain = windowed(own * usual) / energy  # flicker is no change
+            squares += windowed(own.square()) - gain.square() * energy
+            along += windowed(own.addcmul_(gain, usual, value=-1) * gradient).square().sum(0)
+        self.change = (squares / max(len(frames) - 1, 1)).clamp(min=0).sqrt()
+        # In pixels rms: the motion that would account for all of the change, and the part that is a true shift.
+        self.motion = self.change / (self.slope + 1e-12)
+        self.shift = (along / max(len(frames) - 1, 1)).sqrt() / (windowed(gradient.square().sum(0)) + 1e-20)
+
+    @cached_property
+    def limit(self) -> float:
+        """The motion under which an edge holds still: less than that of the scene's detail, and of its bold edges."""
+        settings, slope, bold = self.settings, self.slope.numpy(), self.detail > self.settings.faintest
+        scene = np.quantile(self.motion.numpy()[slope >= np.quantile(slope[::2, ::2], 1 - settings.most)], 0.7)
+        limit = min(settings.motion, float(scene) / settings.stiller)
+        moving = self.motion[bold & ~widen(bold & (self.motion < limit), 4)].numpy()
+        return min(limit, float(np.quantile(moving, 0.8)) / settings.stiller) if len(moving) > SPECK else limit
 
     @property
-    def motion(self) -> Tensor:
-        """The pixels rms that would account for the change."""
-        return self.change / (self.slope + 1e-9)
+    def still(self) -> Tensor:
+        return (self.motion < self.limit) & (self.shift < self.settings.shift)
+
+    @cached_property
+    def _coarse(self) -> "Stillness":
+        return Stillness(self.frames, self.settings, _BINNING)
+
+    def scene_moves(self, camera: Tensor) -> bool:
+        """Whether, away from that (H, W) mask, the boldest edges move, and some places change more than by noise."""
+        scene = ~widen(F.max_pool2d(camera[None].float(), _BINNING)[0] > 0, 3)
+        if len(self.frames) < 3 or not scene.any():
+            return False
+        change, slope, motion = (
+            one[scene].numpy() for one in (self._coarse.change, self._coarse.slope, self._coarse.motion)
+        )
+        quiet, restless = np.quantile(change, [0.1, 0.99])
+        moved = _BINNING * np.median(motion[slope >= np.quantile(slope, 0.95)])
+        return bool(restless > 1.6 * quiet + self.settings.faintest / 80 and moved > self.settings.motion / 2)

@@ -30,7 +30,7 @@ class PreparedFrames:
 def prepare_frames(footage: Footage, mask: Tensor | None, settings: Settings, tally: Tally) -> PreparedFrames:
     tally.begin("read", 0, 1)
     with tally.stages({"read": 1}).run("read"):
-        still = StillFrames.of(footage, Sensor.of(footage, settings.overlays, mask), settings.selection)
+        still = StillFrames.of(footage, Sensor.of(footage, settings.stillness, mask), settings.selection)
         held = dict(zip(still.fitted, still.read(still.fitted), strict=True))
         fitted, damaged = _align(still, held, settings.selection.bad_frames.most_hidden)
         if damaged:  # the mean view and exposure are now those of the others

@@ -166,7 +166,7 @@ def restore_video(
     if not (indices := raw.indices):
         raise InputError("a video is restored from at least 1 frame, got 0")
     named = None if mask is None else read_mask(mask, raw.whole_size(), roi)
-    sensor = Sensor.of(footage, settings.overlays, named)
+    sensor = Sensor.of(footage, settings.stillness, named)
     kind = (kind or footage.kind).with_depth(bit_depth)
     costs = part_costs(settings, len(footage), sensor.example.shape[1:])
     shares = {name: cost / sum(costs.values()) for name, cost in costs.items()}
