@@ -11,6 +11,7 @@ _ENCODERS: dict[str, tuple[str, dict[str, str]]] = {
     "h264": ("libx264", {}),
     "hevc": ("libx265", {"x265-params": "log-level=none:pools=none"}),
 }
+_SMALLEST = 64  # pixels; x265 writes past its buffers in frames up to 48 wide
 
 
 def _through_jpeg(frames: NDArray[np.uint8], quality: float) -> list[NDArray[np.uint8]]:
@@ -24,7 +25,8 @@ def _through_video(frames: NDArray[np.uint8], codec: str, crf: float) -> list[ND
     import av
 
     _, height, width, channels = frames.shape
-    frames = np.pad(frames, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge")  # chroma is halved
+    below, beside = (max(side % 2, _SMALLEST - side) for side in (height, width))  # chroma is halved
+    frames = np.pad(frames, ((0, 0), (0, below), (0, beside), (0, 0)), "edge")
     name, options = _ENCODERS[codec]
     encoder, decoder = av.CodecContext.create(name, "w"), av.CodecContext.create(codec, "r")
     assert isinstance(encoder, av.VideoCodecContext)
