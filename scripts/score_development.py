@@ -53,8 +53,8 @@ def report(
 
 
 def main(
-    stills: Annotated[int, Option(min=0, help="Of each kind of air, and four times as many with a camera.")] = 20,
-    films: Annotated[int, Option(min=0, help="Of each kind of air, and four times as many with a camera.")] = 6,
+    stills: Annotated[int, Option(min=0, help="Of each kind of air, and three times as many of `camera`.")] = 20,
+    films: Annotated[int, Option(min=0, help="Of each kind of air, and three times as many of `camera`.")] = 6,
 ) -> None:
     """Restore simulated stills and films of scenes that no weight has seen, and score them."""
     if stills:

@@ -88,11 +88,12 @@ def _as_camcorder(random: Generator, camera: Camera) -> Camera:
     )
 
 
-def film_with_camera(
-    random: Generator, scene: Tensor, count: int, largest: float, camcorder: bool = False
-) -> SimulatedFootage:
+def film_with_camera(random: Generator, scene: Tensor, count: int, largest: float, kind: str) -> SimulatedFootage:
     """`count` frames of a (T or 1, C, H, W) scene, less `MARGIN` on every side, and up to `largest` times its size."""
+    camcorder = kind == "camcorder"
     enlargement = 1 if random.random() < 0.35 or camcorder else 1.2 * (largest / 1.2) ** random.beta(1, 1.9)
+    if kind == "telescope":
+        enlargement = largest * random.uniform(0.4, 1)
     zoom = min(enlargement, log_uniform(random, 1.2, 3)) if random.random() < 0.3 else 1
     oversampling = enlargement / zoom
     if random.random() < 0.1:
@@ -100,6 +101,10 @@ def film_with_camera(
     camera = draw_camera(random, oversampling, zoom)
     if camcorder:
         camera = _as_camcorder(random, camera)
+    if kind == "telescope" and random.random() < 0.7:  # as it is passed around, in coarse blocks
+        quiet = log_uniform(random, 0.1, 1)
+        noise = {"read_noise": quiet * camera.read_noise, "shot_noise": quiet * camera.shot_noise}
+        camera = replace(camera, codec="jpeg", quality=log_uniform(random, 10, 60), **noise)  # type: ignore[arg-type]
     shoot = Shoot(random, to_light(scene, camera.gamma), count)
     optics: tuple[float, float] | None = None
     if shoot.sometimes(0.88):
@@ -116,5 +121,4 @@ def film_with_camera(
     frames = camera.store(frames if overlay is None else frames.maximum(overlay))
     truth = resize(scene[inner].clamp(max=1), frames.shape[-2:]).clamp(0, 1)
     frames = frames.mul_(255).round_().div_(255)
-    kind = "camcorder" if camcorder else "camera"
     return SimulatedFootage(frames, truth, tilt[inner], optics, kind, noiseless, camera.gamma > 1, overlay)

@@ -31,7 +31,7 @@ from turbulence.signal.resizing import resize
 from turbulence.signal.spectra import ring_means, windowed_spectrum
 
 # The sets, by the kind of their footage. Those of no one kind have a camera more often than not.
-STILLS = {None: 5200, PLAIN: 4000, "camcorder": 1200}
+STILLS = {None: 5200, PLAIN: 4000, "camcorder": 1200, "telescope": 500}
 FILMS = {None: 500, PLAIN: 600}
 _FINEST = 0.36  # cycles per pixel, where the working scale puts the finest detail
 _FAINTEST = 0.015  # an MTF below this passes no detail
@@ -45,6 +45,11 @@ def spectra_of(truths: Tensor, images: Tensor) -> Tensor:
 
 def mtf_of(spectra: Tensor) -> Tensor:
     return (spectra[..., 1, :] / (spectra[..., 0, :] + 1e-12)).clamp(min=0)
+
+
+def coherence_of(spectra: Tensor) -> Tensor:
+    """The share of the stack's power that is the blurred truth's."""
+    return (mtf_of(spectra) * spectra[..., 1, :] / (spectra[..., 2, :] + 1e-12)).clamp(0, 0.999)
 
 
 def lay_on(truth: Tensor, flow: Tensor, pictures: Tensor, weight: Tensor | float = 1.0) -> Tensor:
@@ -84,7 +89,6 @@ def at_working_scale(random: Generator, footage: SimulatedFootage) -> tuple[Simu
     d_over_r0, sampling = footage.optics or (math.nan, math.nan)
     return replace(footage, frames=resize(frames, size), truth=resize(footage.truth, size), tilt=tilt), {
         "scale_features": scale_features(glimpse, len(frames)),
-        "best_reduction": torch.tensor(best),
         "reduction": torch.tensor(frames.shape[-1] / size[1]),
         "optics": torch.tensor([d_over_r0, sampling * size[1] / frames.shape[-1]], dtype=torch.float32),
         "encoded": torch.tensor(footage.encoded),
@@ -143,6 +147,7 @@ def measure_film(random: Generator, footage: SimulatedFootage) -> Example:
 def _draw_still(kind: str | None, random: Generator) -> Example:
     size = int(random.choice([48, 96, 128, 160, 208], p=[0.02, 0.33, 0.47, 0.15, 0.03]))
     count = int(log_uniform(random, 10, 25) if random.random() < 0.9 else log_uniform(random, 2, 40))
+    size = min(size, 112) if kind == "telescope" else size  # which enlarges it most
     return measure_still(random, draw_still(random, size, count, draw_subject, kind))
 
 

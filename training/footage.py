@@ -10,7 +10,8 @@ from training.films import Film, Painter
 from training.sequences import MARGIN, SimulatedFootage
 from turbulence.signal.filters import luma
 
-KINDS = (*sequences.KINDS, "camcorder", "camera")
+CAMERAS = ("camera", "camcorder", "telescope")
+KINDS = (*sequences.KINDS, *CAMERAS)
 PLAIN = "plain"  # any kind with no camera
 _CAMERA_SHARE, _COLOUR_SHARE = 0.58, 0.4
 _LARGEST_STILL, _LARGEST_FILM = 5.5, 2.0  # times the scene's size
@@ -18,9 +19,9 @@ _LARGEST_STILL, _LARGEST_FILM = 5.5, 2.0  # times the scene's size
 
 def _shoot(random: Generator, scene: Tensor, count: int, kind: str | None) -> SimulatedFootage:
     scene = scene if random.random() < _COLOUR_SHARE else luma(scene)
-    if kind in ("camera", "camcorder") or (kind is None and random.random() < _CAMERA_SHARE):
+    if kind in CAMERAS or (kind is None and random.random() < _CAMERA_SHARE):
         largest = _LARGEST_STILL if len(scene) == 1 else _LARGEST_FILM
-        return film_with_camera(random, scene, count, largest, camcorder=kind == "camcorder")
+        return film_with_camera(random, scene, count, largest, kind or "camera")
     return sequences.draw_footage(random, scene.clamp(max=1), count, None if kind == PLAIN else kind)
 
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from training.examples import load_examples, mtf_of
+from training.examples import coherence_of, load_examples, mtf_of
 from training.runs import Example, Run
 from turbulence.deblur.estimator import MEMBERS, Estimate, Estimator, Member
 from turbulence.deblur.features import (
@@ -58,7 +58,7 @@ def filtered_errors(mtf: Tensor, spectra: Tensor) -> tuple[Tensor, Tensor]:
 
 def loss_of(estimate: Estimate, batch: Example) -> Tensor:
     spectra, mtf = batch["spectra"], estimate.log_mtf.exp()
-    coherence = (mtf_of(spectra) * spectra[:, 1] / (spectra[:, 2] + 1e-12)).clamp(0, 0.999)
+    coherence = coherence_of(spectra)
     miss = ((mtf + MTF_FLOOR) / (mtf_of(spectra).clamp(max=1.5) + MTF_FLOOR)).log().abs()
     shape = (miss * (0.3 + coherence) / ring_frequencies(mtf.device).clamp(min=0.05).sqrt())[:, 1:33].mean()
     on_grid = regridding(RING_FREQUENCIES, FREQUENCIES, mtf.device)
