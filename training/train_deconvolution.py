@@ -1,11 +1,10 @@
 """The stage that trains the deconvolver, on stacks and steadied frames with their estimated blurs.
 
-It starts from `deconvolution_start.npz`, which learned white noise and then footage with no camera in it.
+It starts from `deconvolution_start.npz`, the weights of earlier runs: on white noise, and then on such examples.
 """
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,21 +13,16 @@ from training.runs import Example, Run, pick
 from training.train_estimator import features_of, honest_estimates, with_regret
 from turbulence.deblur.deconvolution import Deconvolver, Detail
 from turbulence.deblur.estimator import trained_estimator
+from turbulence.networks import load_weights
+from turbulence.optics.resampling import displace
+from turbulence.signal.filters import luma, slopes, smooth
 
 START = Path(__file__).with_name("deconvolution_start.npz")
-STEPS, BATCH, SIDES = 20_000, 4, (56, 64, 72)
+STEPS, BATCH, SIDES = 18_000, 4, (56, 64, 72)
 QUICK_SHARE, LUCKLESS_SHARE = 0.1, 0.1
-REGRET = 1.0
+REGRET = 0.7
+_ALIGNED = 4.0  # pixels over which the truth is laid on a result
 _ABSOLUTE = 0.4  # the say of absolute errors beside squared ones. More gives crisper edges, and a lower PSNR
-
-
-def _started() -> Deconvolver:
-    """What the start lacks begins with no effect."""
-    model = Deconvolver()
-    state = model.state_dict()
-    for name, value in np.load(START).items():
-        state[name].zero_()[tuple(map(slice, value.shape))] = torch.from_numpy(value).float()
-    return model
 
 
 @torch.no_grad()
@@ -63,8 +57,20 @@ def restore(model: Deconvolver, pictures: Tensor, known: Example, quick: bool = 
     return sharp * white, blurred, truth
 
 
+@torch.no_grad()
+def _laid_on(truth: Tensor, sharp: Tensor) -> Tensor:
+    """Moved by the last fraction of a pixel, which no frame shows. Blamed for it, the deconvolver would learn to blur."""
+    moving, fixed = smooth(luma(truth), 0.8), smooth(luma(sharp), 0.8)
+    slope = slopes(moving + fixed) / 2
+    sums = smooth(torch.cat([slope**2, slope.prod(1, keepdim=True), slope * (fixed - moving)], 1), _ALIGNED)
+    along, across, pull = sums.split([2, 1, 2], 1)
+    along = along + 0.05 * along.mean((1, 2, 3), keepdim=True) + 1e-5
+    flow = (along.flip(1) * pull - across * pull.flip(1)) / (along.prod(1, keepdim=True) - across**2)
+    return displace(truth, smooth(flow.clamp(-1, 1), 1.5))
+
+
 def train(run: Run) -> Deconvolver:
-    examples, model = with_estimates(load_examples(run)), _started().to(run.device)
+    examples, model = with_estimates(load_examples(run)), load_weights(Deconvolver, START, run.device).requires_grad_()
     pools = [
         (side, [one for one in examples if len(one["image"]) == channels and one["image"].shape[-1] >= side])
         for channels in (1, 3)
@@ -81,9 +87,9 @@ def train(run: Run) -> Deconvolver:
         with run.autocast():
             sharp, blurred, truth = restore(model, pictures, known, quick=bool(torch.rand(()) < QUICK_SHARE))
         sharp = sharp.clamp(0, 1).lerp(sharp, 0.2)  # the product clips it
-        misses = (torch.stack([sharp, blurred]) - truth).flatten(2)
+        misses = (torch.stack([sharp, blurred]) - _laid_on(truth, sharp))[..., 1:-1, 1:-1].flatten(2)
         errors = misses.square().mean(2).lerp(2 * misses.abs().mean(2).square(), _ABSOLUTE)
         return with_regret(*(errors + 0.03 * known["error"] + 2e-5).log(), REGRET)
 
-    run.optimise("deconvolution", model, loss, STEPS, (1e-3, 3e-3))
+    run.optimise("deconvolution", model, loss, STEPS, (7e-4, 2e-3))
     return model

@@ -11,6 +11,7 @@ from training.runs import Example, Run
 from turbulence.deblur.estimator import MEMBERS, Estimate, Estimator, Member
 from turbulence.deblur.features import (
     EDGE_CURVES,
+    PICTURE_MTF,
     RING_FREQUENCIES,
     picture_features,
     regridding,
@@ -20,10 +21,11 @@ from turbulence.deblur.features import (
 from turbulence.deblur.picture_estimator import FREQUENCIES, MTF_FLOOR
 from turbulence.signal.spectra import ring_frequencies
 
-STEPS, BATCH = 1500, 96
+STEPS, BATCH = 1600, 96
 EDGE_NOISE, EDGE_DROPOUT = 0.3, 0.5
 NOISE = 0.08  # on all the features, since real footage differs from ours in small ways
-REGRET = 0.5
+REGRET = 0.2
+SCENE_SHARPNESS = 0.65  # nepers rms at the finest detail, by which a simulator's photograph may be sharp or soft itself
 
 
 @torch.no_grad()
@@ -79,6 +81,16 @@ def distrust(curves: Tensor, figures: Tensor) -> tuple[Tensor, Tensor]:
     return curves, figures + NOISE * torch.randn_like(figures)
 
 
+def as_other_scenes(curves: Tensor, encoded: Tensor) -> Tensor:
+    """With the picture's MTF as it would be for a sharpened or a soft scene, where no camera is to blame for that."""
+    radius = 0.6 * torch.exp(1.2 * torch.rand_like(curves[:, 0, :1]))
+    shape = 1 - torch.exp(-2 * (torch.pi * radius * curves.new_tensor(FREQUENCIES)) ** 2)
+    amount = SCENE_SHARPNESS * torch.randn_like(radius) * ~encoded[:, None]
+    mtf = ((curves[:, PICTURE_MTF].exp() - MTF_FLOOR).clamp(min=0) * (amount * shape).exp() + MTF_FLOOR).log()
+    curves[:, PICTURE_MTF], curves[:, PICTURE_MTF + 1] = mtf, torch.gradient(mtf, dim=1)[0]
+    return curves
+
+
 def train(run: Run) -> Estimator:
     drawn, model = load_examples(run), Estimator().to(run.device)
     curves, figures = (part.to(run.device) for part in features_of(drawn))
@@ -88,12 +100,12 @@ def train(run: Run) -> Estimator:
     known["over_noise"] = stack_over_noise(curves, figures)
     model.curves.adapt(curves)
     model.figures.adapt(figures)
-    curves, figures = model.curves(curves), model.figures(figures)
 
     def loss(member: Member, allowed: Tensor) -> Tensor:
         picked = allowed[torch.randint(len(allowed), (BATCH,))]
         batch = {name: values[picked] for name, values in known.items()}
-        return loss_of(member(*distrust(curves[picked], figures[picked]), batch["over_noise"]), batch)
+        standard = model.curves(as_other_scenes(curves[picked], batch["encoded"])), model.figures(figures[picked])
+        return loss_of(member(*distrust(*standard), batch["over_noise"]), batch)
 
     for index, member in enumerate(model.members):
         allowed = (torch.arange(len(drawn)) % MEMBERS != index).nonzero()[:, 0]

@@ -9,7 +9,7 @@ from turbulence.preprocess.working_scale import ScaleNetwork
 from turbulence.signal.spectra import RING_WIDTH
 
 STEPS, BATCH = 4000, 128
-_FINEST, _COHERENT = 0.36, 0.15  # cycles per pixel; the squared correlation that counts as following
+_FINEST, _COHERENT = 0.32, 0.15  # cycles per pixel; the squared correlation that counts as following
 _NOISE = 0.1  # on the standardised features, since real footage differs from ours in small ways
 _CAUTION = 0.6  # the share of the examples that could have been reduced further. Too little loses no detail
 

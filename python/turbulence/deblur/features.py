@@ -18,7 +18,7 @@ from turbulence.signal.spectra import Canvas, power_curve, ring_frequencies, rin
 
 _PICTURE_CURVES, _PICTURE_FIGURES, _FRAME_FIGURES = 7, 1, 25
 CURVES, FIGURES = 34 + _PICTURE_CURVES, _FRAME_FIGURES + _PICTURE_FIGURES
-EDGE_CURVES = slice(16)
+EDGE_CURVES, PICTURE_MTF = slice(16), 34  # the picture's MTF is followed by its slope
 _RATIO_CURVE, _COLOUR_CURVE = 18, 20  # of `_powers`
 _BANDS = tuple(0.016 * 1.41**step for step in range(11))
 RING_FREQUENCIES = tuple(ring_frequencies()[1:].tolist())  # but for 0
