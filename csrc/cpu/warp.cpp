@@ -2,13 +2,23 @@
 #include <optional>
 
 #include "cpu/warp/block.h"
+#include "cpu/warp/direct.h"
 
 namespace turbkern::TK_ISA {
 namespace {
 
 constexpr Index kTaskPixels = 2048;    // Less isn't worth a thread.
 constexpr Index kMostCells = 1 << 20;  // in a window, over all channels
-constexpr Index kCellsPerPixel = 16;   // A larger window costs more to copy than it saves.
+
+// A larger window costs more to copy than it saves. `lanczos` has only single pixels to fall back on.
+template <Mode M>
+constexpr Index kCellsPerPixel = M == Mode::lanczos ? 128 : 3;
+
+// Only these pay for a window: `lanczos` doubles the image in it, and a cubic's gradient adds whole patches to it.
+template <Mode M>
+bool uses_windows(const WarpArgs& args) {
+  return M == Mode::lanczos || (Kernel<M>::taps == 4 && args.d_image);
+}
 
 // The least and the greatest of many coordinates.
 template <class T>
@@ -43,12 +53,24 @@ class TileWorker {
 
   void operator()(Index image, Box tile, Part* d_image) {
     first_flow_ = image * flows_, tile_ = tile;
-    const std::optional<Box> box = bound();
-    if (!box) return for_each_step(1, [&](Index frame, Index y, Index x, Index) { one_pixel(frame, y, x, d_image); });
-    if (args_.out || args_.d_flow) image_.place(args_.image, args_.padding, *box), image_.read(args_.image, image);
-    if (d_image) d_image_.place(args_.image, args_.padding, *box), d_image_.clear();
-    args_.grad ? blocks<true>(*box) : blocks<false>(*box);
-    if (d_image) d_image_.add_to(*d_image);
+    if constexpr (Kernel<M>::taps >= 4) {
+      if (const std::optional<Box> box = uses_windows<M>(args_) ? bound() : std::nullopt) {
+        if (args_.out || args_.d_flow) {
+          image_.place(args_.image, args_.padding, *box, bool(args_.grad)), image_.read(args_.image, image);
+        }
+        if (d_image) d_image_.place(args_.image, args_.padding, *box, true), d_image_.clear();
+        args_.grad ? backward(*box) : forward(*box);
+        if (d_image) d_image_.add_to(*d_image);
+        return;
+      }
+    }
+    for_each_step(tile.width, [&](Index frame, Index y, Index x, Index count) {
+      if constexpr (M == Mode::lanczos) {
+        pixel_by_pixel<M, T>(args_, frame, y, x, count, d_image);
+      } else {
+        (args_.grad ? warp_row<M, T, true> : warp_row<M, T, false>)(args_, frame, y, x, x + count, d_image);
+      }
+    });
   }
 
  private:
@@ -79,42 +101,35 @@ class TileWorker {
     const auto [left, width] = across.first_taps(Z);
     const Index cells = height * width;
     if (cells == 0 || cells > kMostCells / args_.image.size[1]) return std::nullopt;
-    if (cells > kCellsPerPixel * Z * Z * flows_ * tile_.height * tile_.width) return std::nullopt;
+    if (cells > kCellsPerPixel<M> * flows_ * tile_.height * tile_.width) return std::nullopt;
     return Box{Z * tile_.top + top, Z * tile_.left + left, height, width};
   }
 
-  template <bool Backward>
-  __attribute__((flatten)) void blocks(const Box box) const {
-    const WarpArgs args = args_;  // A copy that the stores can't alias.
-    for_each_step(L, [&](Index frame, Index y, Index x, Index count) {
-      const Block<M, T> block(args, Backward && args.d_image ? d_image_ : image_, box, frame, y, x, count);
-      if (!Backward) block.write_output(image_);
-      if (Backward && args.d_flow) block.write_flow_gradient(image_);
-      if (Backward && args.d_image) block.spread(d_image_);
-    });
+  __attribute__((flatten)) void forward(const Box box) const {
+    if constexpr (M == Mode::lanczos) {
+      // Copies that the stores can't alias.
+      const View flow = args_.flow, out = args_.out;
+      const PlaneShape<T> shape(box.height + 3, image_.pitch(), image_.pitch());
+      const Index stride = image_.plane_stride();
+      const T* planes = image_.plane(0);
+      alignas(64) Int<T> offsets[L];
+      for_each_step(L, [&](Index frame, Index y, Index x, Index count) {
+        const auto shift = [&](int axis) { return T(Z) * load(flow.at<T>(frame, axis, y, x), flow.stride[3], count); };
+        const Patches<Mode::catmull_rom, T, Z> patches(shape, Padding::border, Z * y - box.top, Z * x - box.left,
+                                                       shift(0), shift(1), offsets);
+        for (Index c = 0; c < out.size[1]; ++c)
+          store(out.at<T>(frame, c, y, x), patches.sample(planes + c * stride), count);
+      });
+    }
   }
 
-  void one_pixel(Index frame, Index y, Index x, Part* d_image) const {
-    const WarpPixel<M, T> pixel(args_, frame, y, x);
-    if (args_.out) pixel.write_output();
-    if (args_.d_flow) pixel.write_flow_gradient();
-    if (!d_image || pixel.nowhere) return;
-    const Index height = args_.image.size[2], width = args_.image.size[3];
-    for (Index c = 0; c < args_.image.size[1]; ++c) {
-      const T grad = pixel.grad(c);
-      TK_UNROLL
-      for (int i = 0; i < pixel.N; ++i) {
-        TK_UNROLL
-        for (int j = 0; j < pixel.N; ++j) {
-          if (!pixel.reads(i, j)) continue;
-          d_image->data[(c * height + pixel.rows.source[i]) * width + pixel.columns.source[j]] +=
-              grad * pixel.rows.weight[i] * pixel.columns.weight[j];
-        }
-      }
-    }
-    for (Index row : pixel.rows.source) {
-      if (row != kOutside) d_image->touch(row, row);
-    }
+  __attribute__((flatten)) void backward(const Box box) const {
+    const WarpArgs args = args_;
+    for_each_step(L, [&](Index frame, Index y, Index x, Index count) {
+      const Block<M, T> block(args, args.d_image ? d_image_ : image_, box, frame, y, x, count);
+      if (args.d_flow) block.write_flow_gradient(image_);
+      if (args.d_image) block.spread(d_image_);
+    });
   }
 
   const WarpArgs& args_;
@@ -131,7 +146,9 @@ void run(const WarpArgs& args, int threads) {
   const Index height = args.flow.size[2], width = args.flow.size[3];
   // A tile's windows stay in L2. With few flows to share them, a squarer tile copies less margin.
   const Index tile_height = flows < 4 ? 32 : 16;
-  const Index widest = std::clamp<Index>(16384 / kZoom<M> / tile_height / channels, 32, 256);
+  const Index widest = uses_windows<M>(args)
+                           ? std::clamp<Index>(32768 / (args.grad ? 2 * kZoom<M> : 1) / tile_height / channels, 32, 256)
+                           : 2048;
   const Index tile_width = round_up(ceil_div(width, ceil_div(width, widest)), kLanes<T>);
   const Index most_parts = std::min(ceil_div(height, tile_height), ceil_div(flows * height * width, kTaskPixels));
   const Index parts = std::min(most_parts, ceil_div(args.d_image ? threads : 4 * threads, images));

@@ -80,6 +80,15 @@ def test_many_tiles_near_and_far(device, mode, padding_mode, offset):
 
 
 @on_every_backend("warp")
+@pytest.mark.parametrize("mode", ["bicubic", "bilinear", "nearest"])
+@pytest.mark.parametrize("padding_mode", PADDING_MODES)
+def test_a_nan_at_the_edge_reaches_only_the_pixels_that_read_it(device, mode, padding_mode):
+    call = warp_call((1, 1, 9, 20), size=(9, 20), reach=3, mode=mode, padding_mode=padding_mode)
+    call.tensors["image"][0, 0, 3, 1] = call.tensors["image"][0, 0, 0, 10] = torch.nan
+    assert_matches_reference(call.to(device, torch.float32), wanted={"image"})
+
+
+@on_every_backend("warp")
 def test_a_small_shift_keeps_its_precision_far_from_the_origin(device):
     stripes = (torch.arange(8192, device=device) % 2).float().expand(1, 1, 4, -1)
     flow = torch.tensor([1e-4, 0], device=device).view(1, 2, 1, 1).expand(1, 2, 1, 8192)

@@ -1,4 +1,4 @@
-// One vector of neighbouring output pixels of `warp`.
+// One vector of neighbouring pixels in the backward pass of `warp`, through a packed window.
 //
 // Each pixel loads its whole patch from the window at once. A transposition turns those into a vector for each tap,
 // to which the formulas of sampling.h apply lane by lane.
@@ -31,17 +31,6 @@ class Block {
     const I exists = lane_numbers<T>() < Int<T>(std::min<Index>(count, L));
     store(offsets_, window.offsets(rows_.first & exists, columns_.first & exists));
     asm("" : "+m"(offsets_));  // Loading a lane is cheaper than extracting it.
-  }
-
-  TK_INLINE void write_output(const Window<T, Z>& image) const {
-    const T* cells = image.cells();
-    for (Index c = 0; c < args_.image.size[1]; ++c, cells += image.channel_stride()) {
-      Patches patches;
-      for_each_part([&](int index, int, Index offset) { patches[index] = load(cells + offset); });
-      V values[N][N];
-      to_taps(patches, values);
-      store(args_.out.at<T>(frame_, c, y_, x_), interpolate(values, rows_.taps.weight, columns_.taps.weight), count_);
-    }
   }
 
   TK_INLINE void write_flow_gradient(const Window<T, Z>& image) const {

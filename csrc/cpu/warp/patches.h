@@ -66,7 +66,8 @@ struct PlaneShape {
   }
 };
 
-template <Mode M, class T>
+// Neighbouring pixels lie Z apart in the image.
+template <Mode M, class T, int Z = 1>
 class Patches {
  public:
   static constexpr int L = kLanes<T>, N = Kernel<M>::taps;
@@ -77,7 +78,7 @@ class Patches {
 
   // For the pixels from (y, x) rightwards. The offsets are kept outside, so that the rest can stay in registers.
   TK_INLINE Patches(const PlaneShape<T>& shape, Padding padding, Index y, Index x, V dx, V dy, Int<T> (&offsets)[L])
-      : rows(dy, IntVec<T>{}, y, 0), columns(dx, lane_numbers<T>(), x, 0), pitch_(shape.pitch), offsets_(offsets) {
+      : rows(dy, IntVec<T>{}, y, 0), columns(dx, Z * lane_numbers<T>(), x, 0), pitch_(shape.pitch), offsets_(offsets) {
     folded = any_negative<T>(rows.clearance(shape.height) | columns.clearance(shape.width));
     if (__builtin_expect(folded, false)) {
       if (any_negative<T>(rows.clearance(shape.height))) rows.fold(shape.height, padding);
@@ -96,14 +97,51 @@ class Patches {
         values[i][j] = load_runs<N>(lines[i], offsets_ + j, std::make_integer_sequence<int, L / N>{});
       }
     }
-    TK_UNROLL
-    for (int i = 0; i < (N > 1 ? N : 0); ++i) transpose<T, N>(values[i]);
+    if constexpr (N > 1) {
+      TK_UNROLL
+      for (int i = 0; i < N; ++i) transpose<T, N>(values[i]);
+    }
   }
 
   TK_INLINE V sample(const T* plane) const {
     V values[N][N];
     gather(plane, values);
     return interpolate(values, rows.taps.weight, columns.taps.weight);
+  }
+
+  // Where the patches are in planes of another pitch, from now on.
+  TK_INLINE void move_to(Int<T> pitch) { pitch_ = pitch, store(offsets_, rows.first * pitch + columns.first); }
+
+  // The adjoint of sample.
+  TK_INLINE void spread(T* plane, V grad) const {
+    using Run = typename VectorOf<T, N>::type;
+    alignas(64) T terms[N][N][L];
+    TK_UNROLL
+    for (int i = 0; i < N; ++i) {
+      V row[N];
+      TK_UNROLL
+      for (int j = 0; j < N; ++j) row[j] = grad * rows.taps.weight[i] * columns.taps.weight[j];
+      if constexpr (N > 1) transpose<T, N>(row);
+      TK_UNROLL
+      for (int j = 0; j < N; ++j) store(terms[j][i], row[j]);
+    }
+    asm("" : "+m"(terms));
+    T* lines[N];
+    locate(plane, lines);
+    // Neighbours' patches overlap, and a load that partly overlaps a recent store has to wait for it. So they go apart.
+    for (int j = 0; j < N; ++j) {
+      TK_UNROLL
+      for (int lane = 0; lane < L; lane += N) {
+        const Index offset = offsets_[lane + j];
+        TK_UNROLL
+        for (int i = 0; i < N; ++i) {
+          Run sum, term;
+          std::memcpy(&sum, lines[i] + offset, sizeof sum), std::memcpy(&term, terms[j][i] + lane, sizeof term);
+          sum += term;
+          std::memcpy(lines[i] + offset, &sum, sizeof sum);
+        }
+      }
+    }
   }
 
  private:
@@ -118,7 +156,7 @@ class Patches {
     }
   }
 
-  const Index pitch_;
+  Index pitch_;
   Int<T> (&offsets_)[L];
 };
 

@@ -13,9 +13,9 @@ struct Box {
   Index top, left, height, width;
 };
 
-// Cell (y, x) holds the four pixels from (y, x) downwards, so that any 4 x 4 patch is 16 consecutive numbers, column
-// by column. The copy is four times the size of the box, and is shared by all the flows. With a zoom Z of 2, the
-// pixels are those of the doubled image, which thus never exists beyond the cache.
+// If it is packed, cell (y, x) holds the four pixels from (y, x) downwards, so that any 4 x 4 patch is 16 consecutive
+// numbers, column by column. The copy is four times the size of the box, and is shared by all the flows. With a zoom Z
+// of 2, the pixels are those of the doubled image, which thus never exists beyond the cache.
 template <class T, int Z>
 class Window {
   static constexpr int L = kLanes<T>;
@@ -23,18 +23,23 @@ class Window {
 
  public:
   // `box` bounds the patches' top left corners, in the zoomed image's coordinates, and starts on a whole pixel.
-  void place(const View& image, Padding padding, Box box) {
-    box_ = box, pitch_ = round_up(box.width + 3, L), padding_ = padding;
+  void place(const View& image, Padding padding, Box box, bool packed) {
+    box_ = box, pitch_ = round_up(box.width + 3, L), padding_ = padding, packed_ = packed;
     channels_ = image.size[1], image_height_ = image.size[2], image_width_ = image.size[3];
-    cells_.reserve(channels_ * channel_stride());
+    if (packed) cells_.reserve(channels_ * channel_stride());
     source_ = {box.top / Z - kBefore, box.left / Z - kBefore, ceil_div(box.height + 3, Z) + kMore, pitch_ / Z + kMore};
-    rows_.reserve(Z * source_.height * pitch_);
+    rows_.reserve((packed ? 1 : channels_) * plane_stride());
     if (Z == 2) line_pitch_ = source_.width + kMore + L, lines_.reserve(3 * line_pitch_), lines_.clear(3 * line_pitch_);
     inside_first_ = std::clamp<Index>(-source_.left, 0, source_.width);
     inside_end_ = std::clamp<Index>(image_width_ - source_.left, 0, source_.width);
     columns_.resize(source_.width);
     for (Index x = 0; x < source_.width; ++x) columns_[x] = source_index(source_.left + x, image_width_, padding);
   }
+
+  // The pixels from the box's corner on. A packed window has them for one channel at a time.
+  T* plane(Index channel) const { return &rows_[(packed_ ? 0 : channel * plane_stride()) + Z * kBefore * pitch_]; }
+  Index plane_stride() const { return Z * source_.height * pitch_; }
+  Index pitch() const { return pitch_; }
 
   T* cells() const { return cells_.get(); }
   Index channel_stride() const { return 4 * box_.height * pitch_; }
@@ -44,7 +49,7 @@ class Window {
   void read(const View& image, Index frame) const {
     for (Index c = 0; c < channels_; ++c) {
       for (Index y = 0; y < source_.height; ++y) {
-        T *zoomed = &rows_[Z * y * pitch_], *to = Z == 2 ? lines_.get() : zoomed;
+        T *zoomed = plane(c) + Z * (y - kBefore) * pitch_, *to = Z == 2 ? lines_.get() : zoomed;
         const Index row = source_index(source_.top + y, image_height_, padding_), stride = image.stride[3];
         if (row == kOutside) {
           std::fill_n(zoomed, pitch_, T(0));
@@ -56,9 +61,10 @@ class Window {
             [&](Index x, Index at) { to[x] = at == kOutside ? 0 : from[at * stride]; });
         if constexpr (Z == 2) double_line(to, zoomed, pitch_);
       }
-      if constexpr (Z == 2) fill_odd_rows(box_rows(), box_.height + 3, pitch_);
+      if constexpr (Z == 2) fill_odd_rows(plane(c), box_.height + 3, pitch_);
+      if (!packed_) continue;
       T* cell = cells() + c * channel_stride();
-      for (const T* from = box_rows(); from < box_rows() + box_.height * pitch_; from += L, cell += 4 * L) {
+      for (const T* from = plane(c); from < plane(c) + box_.height * pitch_; from += L, cell += 4 * L) {
         Vec<T> v[4] = {load(from), load(from + pitch_), load(from + 2 * pitch_), load(from + 3 * pitch_)};
         zip(v), zip(v);
         TK_UNROLL
@@ -70,15 +76,15 @@ class Window {
   // The adjoint of read.
   void add_to(typename PartialSums<T>::Part& d_image) const {
     for (Index c = 0; c < channels_; ++c) {
-      rows_.clear(Z * source_.height * pitch_);
+      rows_.clear(plane_stride());
       const T* cell = cells() + c * channel_stride();
-      for (T* to = box_rows(); to < box_rows() + box_.height * pitch_; to += L, cell += 4 * L) {
+      for (T* to = plane(c); to < plane(c) + box_.height * pitch_; to += L, cell += 4 * L) {
         Vec<T> v[4] = {load(cell), load(cell + L), load(cell + 2 * L), load(cell + 3 * L)};
         unzip(v), unzip(v);
         TK_UNROLL
         for (int i = 0; i < 4; ++i) store(to + i * pitch_, load(to + i * pitch_) + v[i]);
       }
-      if constexpr (Z == 2) spread_odd_rows(box_rows(), box_.height + 3, pitch_);
+      if constexpr (Z == 2) spread_odd_rows(plane(c), box_.height + 3, pitch_);
       for (Index y = 0; y < source_.height; ++y) {
         const Index row = source_index(source_.top + y, image_height_, padding_);
         if (row == kOutside) continue;
@@ -96,8 +102,6 @@ class Window {
   }
 
  private:
-  T* box_rows() const { return &rows_[Z * kBefore * pitch_]; }
-
   // Calls inside(x, the image's column, count) for the stretch that the image covers, and padded(x, column) elsewhere.
   template <class Inside, class Padded>
   TK_INLINE void split_row(Inside&& inside, Padded&& padded) const {
@@ -120,10 +124,11 @@ class Window {
 
   Box box_{}, source_{};  // source_ is the image's pixels that the box needs
   Padding padding_{};
+  bool packed_ = false;
   Index pitch_ = 0, line_pitch_ = 0;
   Index channels_ = 0, image_height_ = 0, image_width_ = 0, inside_first_ = 0, inside_end_ = 0;
   std::vector<Index> columns_;
-  Buffer<T> cells_{0}, rows_{0};  // rows_ is one channel, before it is packed
+  Buffer<T> cells_{0}, rows_{0};  // rows_ is the planes
   Buffer<T> lines_{0};            // a row before it is doubled, and halve_line's scratch
 };
 
