@@ -76,7 +76,8 @@ def flow_step(
     mismatch, and `pull` (T, 2, h, w) is minus that mismatch's gradient.
     """
     weighted = slope * weight
-    curvature = torch.cat([nodes.collect(weighted * slope), nodes.collect(weighted[:, :1] * slope[:, 1:])], 1)
+    across = nodes.collect(weighted[:, :1] * slope[:, 1:])
+    curvature = torch.cat([nodes.collect(weighted.mul_(slope)), across], 1)
     return _solve(curvature, pull, flow, stiffness if isinstance(stiffness, Tensor) else flow.new_full((), stiffness))
 
 

@@ -1,11 +1,13 @@
 """*Cells*: a picture's local means, every few pixels. Masks and robust weights are kept on them."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from turbkern import resample
 from turbulence.optics.psf import interpolate
 from turbulence.signal.filters import smooth
 
@@ -18,6 +20,8 @@ def to_cells(pictures: Tensor) -> Tensor:
 
 def from_cells(cells: Tensor, size: Sequence[int], stride: int = 1, corner: Sequence[int] = (0, 0)) -> Tensor:
     """(..., h, w) cells at every `stride`-th pixel of an area of that size, whose first row and column are `corner`."""
+    if not any(corner) and all(length <= CELL * count for length, count in zip(size, cells.shape[-2:], strict=True)):
+        return resample(cells, [math.ceil(length / stride) for length in size], stride / CELL)
     for length, start in zip(size[::-1], corner[::-1], strict=True):
         cells = interpolate(cells, torch.arange(start, start + length, stride, device=cells.device) / CELL).mT
     return cells

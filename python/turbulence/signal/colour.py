@@ -17,10 +17,15 @@ def _axes(pictures: Tensor) -> Tensor:
     return _matrix(pictures.shape[-3], pictures.dtype, pictures.device)
 
 
+def _mix(matrix: Tensor, pictures: Tensor) -> Tensor:
+    """A batched product reads the pictures where they lie. `einsum` would first copy them, channels outermost."""
+    return (matrix.expand(*pictures.shape[:-3], -1, -1) @ pictures.flatten(-2)).view(pictures.shape)
+
+
 def to_opponent(pictures: Tensor) -> Tensor:
     """(..., 3, H, W) RGB to opponent colours; (..., 1, H, W) grey stays as it is."""
-    return torch.einsum("dc,...chw->...dhw", _axes(pictures), pictures)
+    return _mix(_axes(pictures), pictures)
 
 
 def from_opponent(pictures: Tensor) -> Tensor:
-    return torch.einsum("dc,...dhw->...chw", _axes(pictures), pictures)
+    return _mix(_axes(pictures).T, pictures)
