@@ -84,6 +84,8 @@ def test_command(line, monkeypatch, capsys):
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
 def test_python(page):
     """A page's blocks share their names."""
+    if page == "docs/deepinv.md":
+        pytest.importorskip("deepinv")
     names = {"__name__": "__main__"}
     for code in blocks(page, "python"):
         if code.startswith(">>>"):

@@ -15,7 +15,11 @@ from turbkern import _native
 CPU_KERNELS = ("cpu-avx512", "cpu-avx2", "cpu-baseline")
 CANDIDATES = {  # best first
     "basis_conv": (*CPU_KERNELS, "triton", "reference"),
+    "basis_conv_adjoint": (*CPU_KERNELS, "triton", "reference"),
+    "psf_conv": (*CPU_KERNELS, "triton", "reference"),
+    "psf_conv_adjoint": (*CPU_KERNELS, "triton", "reference"),
     "warp": (*CPU_KERNELS, "cuda", "reference"),
+    "splat": (*CPU_KERNELS, "cuda", "reference"),
     "factored_sample": (*CPU_KERNELS, "cuda", "reference"),
     "psd_sample": ("cpu-blas", "triton", "reference"),
     "resample": (*CPU_KERNELS, "cuda", "reference"),

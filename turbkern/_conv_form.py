@@ -1,6 +1,8 @@
 """The one sum that gather, scatter and all their gradients are derivatives of."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from torch import Tensor
@@ -17,7 +19,7 @@ class ConvForm:
     centre: Tensor | None
     surround: Tensor | None
     weights: Tensor
-    basis: Tensor
+    basis: Tensor | None  # None if a node's S * S weights are its PSF
     spacing: int
     scatter: bool
     padding_mode: str
@@ -28,6 +30,20 @@ class ConvForm:
         image = self.surround if self.centre is None else self.centre
         assert image is not None
         return image
+
+    @property
+    def taps(self) -> int:
+        """S."""
+        return math.isqrt(self.weights.shape[1]) if self.basis is None else self.basis.shape[-1]
+
+    def channels(self) -> Iterator["ConvForm"]:
+        """The terms of a sum whose basis is (C, K, S, S), one for each channel."""
+        assert self.basis is not None
+        for c, basis in enumerate(self.basis):
+            centre, surround = (
+                None if plane is None else plane[:, c : c + 1] for plane in (self.centre, self.surround)
+            )
+            yield replace(self, centre=centre, surround=surround, basis=basis)
 
 
 class Wanted(NamedTuple):

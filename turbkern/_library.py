@@ -4,15 +4,15 @@
 one gradient for each tensor, which is empty unless `needs` asks for it. Results are always contiguous.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from turbkern import _backends, _checks
+from turbkern import _backends, _checks, _transforms
 
 LIBRARY = torch.library.Library("turbkern", "DEF")
 
@@ -28,6 +28,7 @@ class Op:
     reference: Callable[..., Tensor]  # (*args)
     forward: Callable[..., Tensor]  # (backend, *args); never given an empty tensor
     backward: Callable[..., Sequence[Tensor | None]] | None  # (backend, needs, grad, *args); likewise
+    framed: int = 0  # So many leading tensors, and the result, have frames along their first axis, or one for all.
 
     def register(self) -> Callable[..., Tensor]:
         schema = ", ".join([*self.tensors, *self.options])
@@ -40,24 +41,33 @@ class Op:
         )
         count = len(self.tensors)
 
-        def first_derivative(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        def first_derivative(backward: Callable[..., Any], ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
             tensors = ctx.saved_tensors
             needs = [tensor is not None and ctx.needs_input_grad[i] for i, tensor in enumerate(tensors)]
             grads = backward(grad, *tensors, *ctx.options, needs)
             grads = [grads] if count == 1 else grads
             return *(g if need else None for g, need in zip(grads, needs, strict=True)), *[None] * len(ctx.options)
 
-        torch.library.register_autograd(forward, first_derivative, setup_context=_saver(count), lib=LIBRARY)
-        torch.library.register_autograd(backward, self._second_derivative, setup_context=_saver(count + 1), lib=LIBRARY)
+        save, save_with_grad = _saver(count), _saver(count + 1)
+        torch.library.register_autograd(
+            forward, functools.partial(first_derivative, backward), setup_context=save, lib=LIBRARY
+        )
+        torch.library.register_autograd(backward, self._second_derivative, setup_context=save_with_grad, lib=LIBRARY)
+        torch.library.register_vmap(forward, _transforms.forward_rule(forward, self.check, self.framed), lib=LIBRARY)
+        torch.library.register_vmap(backward, _transforms.backward_rule(backward, self.framed), lib=LIBRARY)
+        transformable_backward = _transforms.differentiable(backward, save_with_grad, self._second_derivative)
+        transformable = _transforms.differentiable(
+            forward, save, functools.partial(first_derivative, transformable_backward)
+        )
 
         def call(*args: Any) -> Tensor:
             # The dispatcher would silently drop a forward-mode tangent.
-            if any(isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None for x in args[:count]):
+            if _transforms.in_forward_mode(args[:count]):
                 self.check(*args)
                 _backends.warn_of_fallback(self.name, "the kernels have no forward-mode derivative")
                 with _no_autocast(args[0]):
                     return self.reference(*args)
-            out: Tensor = forward(*args)
+            out: Tensor = transformable(*args) if _transforms.active() else forward(*args)
             return out
 
         return call

@@ -8,7 +8,7 @@ import torch
 from turbkern.bench import machine
 from turbkern.bench.cases import CASES
 from turbkern.bench.peers import OURS, contenders
-from turbkern.bench.trial import PASSES, Arena, Trial
+from turbkern.bench.trial import Arena, Trial, passes
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -16,8 +16,9 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 def trials():
     for case in CASES.values():
         for size in case.sizes:
-            for name in contenders(case.problem(size, DEVICE)):
-                for which in PASSES:
+            problem = case.problem(size, DEVICE)
+            for name in contenders(problem):
+                for which in passes(problem, name):
                     yield pytest.param(
                         case.name, size, name, which, id=f"{case.name}-{size[0]}x{size[1]}-{name}-{which}"
                     )

@@ -25,7 +25,7 @@ void run(const ConvProblem& problem, int threads) {
 
 void basis_conv(const ConvArgs& args, const Launch& launch) {
   const ConvProblem problem(args, launch.threads);
-  (args.basis.dtype == Dtype::float64 ? run<double> : run<float>)(problem, launch.threads);
+  (args.weights.dtype == Dtype::float64 ? run<double> : run<float>)(problem, launch.threads);
 }
 
 }  // namespace turbkern::TK_ISA

@@ -38,7 +38,8 @@ def main():
         assert compiled.metadata.shared <= 99 * 1024, f"{kernel.__name__} needs more shared memory than sm_86 has"
 
     common.launch = compile_only
-    from turbkern.ops import basis_conv, psd_sample
+    from turbkern import _convolution
+    from turbkern.ops import psd_sample
 
     # The last of each has sizes of 1, which Triton turns into constants.
     for shape, nodes, taps, spacing, dtype in [
@@ -49,8 +50,8 @@ def main():
     ]:
         image, weights = torch.zeros(shape, dtype=dtype), torch.zeros(shape[0], *nodes, dtype=dtype)
         args = image, weights, torch.zeros(nodes[0], taps, taps, dtype=dtype), spacing, False, "reflection"
-        basis_conv._forward("triton", *args)
-        basis_conv._backward("triton", [True] * 3, image, *args)
+        _convolution.forward(False, "triton", *args)
+        _convolution.backward(False, "triton", [True] * 3, image, *args)
     for modes, band, size, dtype in [(19, 48, 65, torch.float32), (2, 9, 9, torch.bfloat16), (1, 1, 1, torch.float64)]:
         noise, mixing = torch.zeros(2, modes, band, band, dtype=dtype), torch.zeros(modes, modes, dtype=dtype)
         args = noise[0], noise, torch.zeros(band), torch.zeros(band), mixing, (size, size), 16.0

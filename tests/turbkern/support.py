@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
@@ -144,6 +144,25 @@ def basis_conv_call(shape=(2, 2, 9, 11), functions=3, taps=3, spacing=4, **optio
         "basis": normal(functions, taps, taps, seed=2) / taps,
     }
     return Call("basis_conv", tensors, {"spacing": spacing, **options})
+
+
+def basis_conv_adjoint_call(*args, **options):
+    return replace(basis_conv_call(*args, **options), op="basis_conv_adjoint")
+
+
+def psf_conv_call(shape=(2, 2, 5, 6), taps=3, spacing=4, per_channel=False, **options):
+    grid = *shape[: 1 + per_channel], *turbkern.node_count(shape[2:], spacing)
+    tensors = {"image": normal(*shape, seed=0), "psfs": normal(*grid, taps, taps, seed=1) / taps}
+    return Call("psf_conv", tensors, {"spacing": spacing, **options})
+
+
+def psf_conv_adjoint_call(*args, **options):
+    return replace(psf_conv_call(*args, **options), op="psf_conv_adjoint")
+
+
+def splat_call(shape=(2, 2, 6, 19), size=(7, 9), reach=1.5, **options):
+    tensors = {"image": normal(*shape, seed=0), "flow": reach * normal(shape[0], 2, *shape[2:], seed=1)}
+    return Call("splat", tensors, {"size": size, **options})
 
 
 def warp_call(shape=(1, 2, 7, 9), flows=2, size=(6, 19), reach=1.5, **options):

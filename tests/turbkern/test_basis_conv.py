@@ -15,7 +15,7 @@ WANTED = st.sets(st.sampled_from(["image", "weights", "basis"]), min_size=1)
 
 @pytest.fixture(params=[True, False], ids=["per_node", "per_function"])
 def route(request, monkeypatch):
-    monkeypatch.setattr("turbkern.ops.basis_conv._mixes_per_node", lambda form: request.param)
+    monkeypatch.setattr("turbkern._convolution._mixes_per_node", lambda form: request.param)
     if "triton" in request.node.name:
         pytest.importorskip("triton")
         monkeypatch.setattr("turbkern._triton.basis_conv._mixes_per_node", lambda form: request.param)

@@ -7,9 +7,9 @@ import torch
 
 import turbkern
 from turbkern.bench import machine
-from turbkern.bench.__main__ import main
-from turbkern.bench.cases import CASES, Case, basis_conv
-from turbkern.bench.trial import Arena, Trial
+from turbkern.bench.__main__ import _cases, _parser, main
+from turbkern.bench.cases import CASES, Case, basis_conv, draw, warp
+from turbkern.bench.trial import REMAP_TOLERANCE, Arena, Trial, passes
 
 from .support import threads
 
@@ -29,7 +29,17 @@ def test_every_eager_peer_agrees_with_the_op(name):
     eager = {peer: make for peer, make in arena.contenders.items() if peer != "compiled"}
     assert len(eager) > 1
     for peer, make in eager.items():
-        assert Trial(arena, peer, make(), "forward+backward").record["error"] < 1e-4
+        error = Trial(arena, peer, make(), passes(arena.problem, peer)[-1]).record["error"]
+        assert error < (REMAP_TOLERANCE if peer == "cv2.remap" else 1e-4)
+
+
+def test_a_drawn_case_is_named_by_the_settings_that_repeat_it():
+    cases = list(draw(2, seed=0))
+    assert [case.make for case in cases] == [warp, basis_conv]
+    for case in cases:
+        name, *settings = case.name.split()
+        (again,) = _cases(_parser().parse_args([name, "--set", *settings]))
+        assert (again.make, again.settings) == (case.make, case.settings)
 
 
 def test_a_rival_is_measured_and_written_as_json(tmp_path, capsys):

@@ -28,7 +28,16 @@ def build_package(name, *options):
 def run_kernel_tests(folder, selection, **environment):
     """From the build's folder, so that its turbkern is the one imported."""
     assert python("-c", "import turbkern; print(turbkern.__file__)", cwd=folder, **environment).startswith(str(folder))
-    names = "basis_conv", "warp", "factored_sample", "resample", "registration", "solve_flow", "torch_contract"
+    names = (
+        "basis_conv",
+        "warp",
+        "factored_sample",
+        "adjoints",
+        "resample",
+        "registration",
+        "solve_flow",
+        "torch_contract",
+    )
     files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     python(
         "-m",

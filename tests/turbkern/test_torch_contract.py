@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 import turbkern
 from turbkern import _native
@@ -10,14 +11,18 @@ from .support import (
     NO_NATIVE_GRADIENT,
     OPS,
     assert_matches_reference,
+    basis_conv_adjoint_call,
     basis_conv_call,
     factored_sample_call,
     flow_equations_call,
     on_every_op_and_backend,
     psd_sample_call,
+    psf_conv_adjoint_call,
+    psf_conv_call,
     resample_call,
     small_call,
     solve_flow_call,
+    splat_call,
     threads,
     warp_call,
     warp_sum_call,
@@ -27,6 +32,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*the kernels have no derivative
 every_op = pytest.mark.parametrize("op", OPS)
 every_device = pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 TINY = {
+    "basis_conv_adjoint": basis_conv_adjoint_call((1, 1, 3, 3), functions=2, spacing=2),
+    "psf_conv": psf_conv_call((1, 1, 2, 3), spacing=2),
+    "psf_conv_adjoint": psf_conv_adjoint_call((1, 1, 2, 3), spacing=2),
+    "splat": splat_call((1, 2, 2, 3), (5, 5)),
     "basis_conv": basis_conv_call((1, 2, 4, 5), functions=2, spacing=2),
     "warp": warp_call((1, 2, 5, 5), size=(2, 3)),
     "factored_sample": factored_sample_call(features=2, size=(2, 3), points=(4,)),
@@ -37,6 +46,8 @@ TINY = {
     "solve_flow": solve_flow_call(1, (2, 2), curvatures=1, steps=2),
 }
 OPTIONS = {
+    **dict.fromkeys(["basis_conv_adjoint", "psf_conv", "psf_conv_adjoint"], (4, False, "border")),
+    "splat": ((7, 9), "catmull_rom", "zeros"),
     "basis_conv": (4, True, "border"),
     "warp": ("catmull_rom", "zeros"),
     "factored_sample": (),
@@ -88,9 +99,54 @@ def test_forward_mode_derivatives_agree_with_reverse_mode(op):
 
 
 @every_op
+def test_torch_func_takes_gradients_of_a_batch(op):
+    """With each tensor mapped in turn, and with all of them."""
+    call = TINY[op]
+    point, everything = tuple(call.tensors.values()), tuple(range(len(call.tensors)))
+
+    def gradients(module):
+        return torch.func.grad_and_value(lambda *x: call.function(module)(*x).sin().sum(), everything)
+
+    for mapped in *[(i,) for i in everything], everything:
+        dims = tuple(-1 if i in mapped else None for i in everything)
+        batch = [torch.stack([x, 0.5 * x], -1) if i in mapped else x for i, x in enumerate(point)]
+        actual = torch.func.vmap(gradients(turbkern), dims)(*batch)
+        items = [[0.5**n * x if i in mapped else x for i, x in enumerate(point)] for n in range(2)]
+        expected = [gradients(turbkern.reference)(*item) for item in items]
+        torch.testing.assert_close(actual, tree_map(lambda *each: torch.stack(each), *expected))
+
+
+@pytest.mark.parametrize("op", ["basis_conv", "warp"])
+@pytest.mark.parametrize("outer", [torch.func.jacrev, torch.func.jacfwd])
+def test_torch_func_takes_a_hessian(op, outer):
+    call = TINY[op]
+    first, second, *rest = call.tensors.values()
+
+    def hessian(module):
+        return outer(torch.func.grad(lambda x: call.function(module)(first, x, *rest).sin().sum()))(second)
+
+    with pytest.warns(turbkern.FallbackWarning):
+        torch.testing.assert_close(hessian(turbkern), hessian(turbkern.reference))
+
+
+def test_vmap_lays_a_batch_along_the_frames(monkeypatch):
+    calls, run = [], _native.call
+    monkeypatch.setattr(
+        _native, "call", lambda *args, **tensors: (calls.append(tensors["flow"]), run(*args, **tensors))
+    )
+    image, flow = warp_call().tensors.values()
+    torch.func.vmap(torch.func.grad(lambda flow: turbkern.warp(image, flow).sum()))(flow.expand(5, *flow.shape))
+    assert [len(flow) for flow in calls] == [10, 10]
+
+
+@every_op
 @every_device
 def test_compiles_to_one_graph_for_all_sizes(op, where):
     larger = {
+        "basis_conv_adjoint": basis_conv_adjoint_call((5, 2, 14, 19)),
+        "psf_conv": psf_conv_call((5, 2, 14, 19)),
+        "psf_conv_adjoint": psf_conv_adjoint_call((5, 2, 14, 19)),
+        "splat": splat_call((3, 2, 10, 23)),
         "basis_conv": basis_conv_call((5, 2, 14, 19)),
         "warp": warp_call((1, 2, 12, 13), size=(10, 23)),
         "factored_sample": factored_sample_call(points=(3, 11)),
@@ -100,7 +156,7 @@ def test_compiles_to_one_graph_for_all_sizes(op, where):
         "flow_equations": flow_equations_call(3, (14, 27)),
         "solve_flow": solve_flow_call(3, (6, 7), curvatures=3),
     }
-    smaller = basis_conv_call((6, 2, 13, 25)) if op == "basis_conv" else small_call(op)
+    smaller = globals()[f"{op}_call"]((6, 2, 13, 25)) if "conv" in op else small_call(op)
     torch.compiler.reset()
     compiled = torch.compile(smaller.function(), fullgraph=True, dynamic=True, backend="aot_eager")
     for call, stance in (smaller.to(where), "default"), (larger[op].to(where), "fail_on_recompile"):
@@ -200,6 +256,9 @@ def test_any_layout_of_inputs_and_gradient(op, device, layout):
         basis_conv_call((1, 0, 5, 5)),
         basis_conv_call((1, 2, 0, 5), spacing=1),
         basis_conv_call(functions=0),
+        basis_conv_adjoint_call((0, 2, 5, 5)),
+        psf_conv_call((1, 0, 5, 5)),
+        splat_call((2, 2, 0, 3)),
         warp_call(flows=0),
         warp_call((1, 0, 4, 4)),
         warp_call(size=(0, 3)),
@@ -224,6 +283,10 @@ def test_empty_tensors(call):
 @on_every_op_and_backend()
 def test_one_pixel(op, device):
     calls = {
+        "basis_conv_adjoint": basis_conv_adjoint_call((1, 1, 1, 1), functions=1, taps=5),
+        "psf_conv": psf_conv_call((1, 1, 1, 1)),
+        "psf_conv_adjoint": psf_conv_adjoint_call((1, 1, 1, 1)),
+        "splat": splat_call((1, 1, 1, 1), (1, 1)),
         "basis_conv": basis_conv_call((1, 1, 1, 1), functions=1, taps=5),
         "warp": warp_call((1, 1, 1, 1), flows=1, size=(1, 1)),
         "factored_sample": factored_sample_call(1, (1, 1), 1, ()),
@@ -244,6 +307,10 @@ def deterministic():
 
 
 CROWDED = {  # many tiles or threads add to the same elements
+    "basis_conv_adjoint": basis_conv_adjoint_call((1, 1, 150, 140), spacing=8),
+    "psf_conv": psf_conv_call((1, 1, 150, 140), spacing=8),
+    "psf_conv_adjoint": psf_conv_adjoint_call((1, 1, 150, 140), spacing=8),
+    "splat": splat_call((1, 1, 70, 64), (60, 50), reach=6),
     "basis_conv": basis_conv_call((2, 2, 150, 140), functions=9, taps=21, spacing=8),
     "warp": warp_call((1, 2, 60, 50), flows=3, size=(64, 70), reach=6),
     "factored_sample": factored_sample_call(features=33, size=(6, 5), points=(3000,)),

@@ -12,7 +12,7 @@ PSF_PLANES = 32  # The nodes' PSFs may take as much memory as this many channels
 
 
 def _mixes_per_node(form: ConvForm) -> bool:
-    return form.basis.shape[-1] ** 2 <= PSF_PLANES * form.spacing**2
+    return form.taps**2 <= PSF_PLANES * form.spacing**2
 
 
 def differentiate(form: ConvForm, wanted: Wanted) -> Derivatives:
@@ -26,7 +26,7 @@ def differentiate(form: ConvForm, wanted: Wanted) -> Derivatives:
     if wanted.plane is not None:
         size = (axis.size + 2 * axis.margins[wanted.plane] for axis in (y, x))
         d_plane = form.image.new_zeros(*form.image.shape[:2], *size)
-    route = conv_per_node if _mixes_per_node(form) else conv_per_function
+    route = conv_per_node if form.basis is None or _mixes_per_node(form) else conv_per_function
     d_weights, d_basis = route.differentiate(padded, wanted, y, x, d_plane)
     if d_plane is not None and wanted.plane is not None:
         d_plane = y.fold(x.fold(d_plane, wanted.plane), wanted.plane)

@@ -13,7 +13,7 @@ class Axis:
     def __init__(self, form: ConvForm, dim: int) -> None:
         self.form, self.dim = form, dim
         self.size, self.nodes = form.image.shape[dim], form.weights.shape[dim]
-        radius = form.basis.shape[-1] // 2
+        radius = form.taps // 2
         margin = radius if form.scatter and form.padding_mode != "zeros" else 0
         self.margins = {"centre": margin, "surround": margin + radius}
         self.length = self.size + 2 * margin

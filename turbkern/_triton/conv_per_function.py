@@ -143,7 +143,8 @@ def differentiate(
     form: ConvForm, wanted: Wanted, y: Axis, x: Axis, d_plane: Tensor | None
 ) -> tuple[Tensor | None, Tensor | None]:
     """Add to `d_plane`, and return the derivatives by the weights and the basis. The planes are padded."""
-    (count, channels, _, _), taps = form.image.shape, form.basis.shape[-1]
+    assert form.basis is not None
+    (count, channels, _, _), taps = form.image.shape, form.taps
     size = y.length, x.length
     blocks = count * triton.cdiv(y.length * x.length, PIXELS)
     chunk = 128 if form.spacing == 1 else 32  # functions at a time; coarse weights are upsampled a chunk at a time

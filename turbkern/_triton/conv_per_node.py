@@ -146,15 +146,16 @@ def correlate_kernel(
 def _blur(form: ConvForm, spread: bool, y: Axis, x: Axis, out: Tensor) -> None:
     count, channels, height, width = out.shape
     group = next(size for size in (3, 2, 1) if channels % size == 0)
+    psfs = form.weights.permute(0, 2, 3, 1)
     launch(
         blur_kernel,
         count * channels // group * triton.cdiv(height, TILE_ROWS) * triton.cdiv(width, TILE_COLUMNS),
         out,
         form.centre if spread else form.surround,
-        (form.weights.permute(0, 2, 3, 1) @ form.basis.flatten(1)).contiguous(),
+        (psfs if form.basis is None else psfs @ form.basis.flatten(1)).contiguous(),
         *(y.before, y.fraction, x.before, x.fraction),
         *(channels, y.length, x.length, y.nodes, x.nodes),
-        TAPS=form.basis.shape[-1],
+        TAPS=form.taps,
         SPREAD=int(spread),
         GROUP=group,
         ROWS=TILE_ROWS,
@@ -164,7 +165,7 @@ def _blur(form: ConvForm, spread: bool, y: Axis, x: Axis, out: Tensor) -> None:
 
 def _correlate(form: ConvForm, y: Axis, x: Axis) -> Tensor:
     """The derivative by the nodes' PSFs: (N, h, w, S * S)."""
-    (count, channels, _, _), taps = form.image.shape, form.basis.shape[-1]
+    (count, channels, _, _), taps = form.image.shape, form.taps
     d_psfs = form.image.new_zeros(count, y.nodes + 1, x.nodes + 1, taps**2)
     tables = (*y.cells(), y.fraction, *x.cells(), x.fraction)
     for parity_y, parity_x in itertools.product(range(min(y.nodes, 2)), range(min(x.nodes, 2))):
@@ -190,6 +191,8 @@ def differentiate(
         _blur(form, wanted.plane == "surround", y, x, d_plane)
     if not (wanted.weights or wanted.basis):
         return None, None
+    if form.basis is None:
+        return _correlate(form, y, x).permute(0, 3, 1, 2), None
     d_psfs = _correlate(form, y, x).flatten(0, 2)
     d_weights = d_basis = None
     if wanted.weights:

@@ -15,9 +15,9 @@ from typing import Any
 import torch
 
 from turbkern.bench import machine, table
-from turbkern.bench.cases import CASES, Case
+from turbkern.bench.cases import CASES, Case, draw
 from turbkern.bench.peers import NAMES, OURS, Function
-from turbkern.bench.trial import PASSES, Arena, MismatchError, Trial
+from turbkern.bench.trial import PASSES, Arena, MismatchError, Trial, passes
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -39,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m turbkern.bench", description=__doc__)
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
+    add("--random", type=int, default=0, metavar="COUNT", help="draw so many shapes of warp and basis_conv")
+    add("--seed", type=int, default=0, help="of those draws")
     add("--size", nargs="+", type=_size, metavar="HxW", help="default: 64x64 to 1080x1920")
     add("--set", nargs="+", type=_setting, default=[], metavar="NAME=VALUE", help="change a case, as in taps=21")
     add("--peers", nargs="*", choices=NAMES, default=NAMES, metavar="PEER", help=f"none or any of {', '.join(NAMES)}")
@@ -52,7 +54,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _cases(args: argparse.Namespace) -> Iterator[Case]:
-    for name in args.cases or CASES:
+    yield from draw(args.random, args.seed)
+    for name in args.cases or (() if args.random else CASES):
         if name not in CASES:
             raise ValueError(f"CASE must be one of {', '.join(CASES)}, got {name!r}")
         case, settings = CASES[name], dict(args.set)
@@ -69,7 +72,9 @@ def _trials(arena: Arena, args: argparse.Namespace, rival: Function | None) -> I
     for name, make in makers.items():
         try:
             function = make()
-            yield from (Trial(arena, name, function, which) for which in args.passes)
+            yield from (
+                Trial(arena, name, function, which) for which in args.passes if which in passes(arena.problem, name)
+            )
         except (RuntimeError, ImportError, MismatchError) as error:
             if name in (OURS, args.rival):
                 raise
@@ -77,7 +82,7 @@ def _trials(arena: Arena, args: argparse.Namespace, rival: Function | None) -> I
 
 
 def _profile(arena: Arena, which: str, trace: Path) -> None:
-    trial = Trial(arena, OURS, arena.problem.ours, which)
+    trial = Trial(arena, OURS, arena.problem.ours, which if which in passes(arena.problem, OURS) else PASSES[0])
     with torch.profiler.profile(record_shapes=True) as profiler:
         for _ in range(10):
             machine.seconds(trial.eager, arena.device)

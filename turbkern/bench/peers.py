@@ -19,7 +19,7 @@ Makers = dict[str, Callable[[], Function]]
 OURS = "turbkern"
 NAMES = (
     *("torch-direct", "torch-fft", "torch-tiled", "torch-index", "torch-matmul", "grid_sample"),
-    *("compiled", "deepinv-product", "deepinv-tiled"),
+    *("compiled", "deepinv-product", "deepinv-tiled", "cv2.remap"),
 )
 
 
@@ -61,7 +61,36 @@ def _warp(problem: Problem) -> Makers:
 
     if mode in ("catmull_rom", "lanczos"):
         return {"torch-index": lambda: functools.partial(reference.warp, mode=mode)}
-    return {"grid_sample": lambda: by_grid_sample, "compiled": lambda: _compile(by_grid_sample)}
+    makers: Makers = {"grid_sample": lambda: by_grid_sample, "compiled": lambda: _compile(by_grid_sample)}
+    frames, channels = len(problem.tensors["flow"]), problem.tensors["image"].shape[1]
+    near = problem.tensors["flow"].abs().max() < min(problem.size)  # OpenCV's cubic mirrors a far pixel differently.
+    if device.type == "cpu" and near and frames == 1 and channels <= 4 and importlib.util.find_spec("cv2"):
+        makers["cv2.remap"] = functools.partial(_remap, problem)
+    return makers
+
+
+def _remap(problem: Problem) -> Function:
+    """Its interleaved image and its maps are made in advance, and its result stays interleaved."""
+    import cv2
+
+    cv2.setNumThreads(torch.get_num_threads())
+    (image,), ((dx, dy),) = (tensor.detach() for tensor in problem.tensors.values())
+    pixels = image.permute(1, 2, 0).contiguous().numpy()
+    x, y = (dx + torch.arange(dx.shape[1])).numpy(), (dy + torch.arange(dy.shape[0])[:, None]).numpy()
+    mode = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}[
+        problem.options["mode"]
+    ]
+
+    def remap(*_: Tensor) -> Tensor:
+        out = cv2.remap(pixels, x, y, mode, borderMode=cv2.BORDER_REFLECT_101)
+        return torch.from_numpy(out.reshape(1, *problem.size, -1)).permute(0, 3, 1, 2)
+
+    return remap
+
+
+def _by_reference(problem: Problem) -> Makers:
+    function = functools.partial(problem.call, getattr(reference, problem.op))
+    return {"torch-matmul" if problem.op == "resample" else "torch-index": lambda: function}
 
 
 def _factored_sample(problem: Problem) -> Makers:
@@ -110,4 +139,4 @@ def _psd_sample(problem: Problem) -> Makers:
 def contenders(problem: Problem) -> Makers:
     """Ours, then each peer that applies. A value makes the function when it is called."""
     peers = {"basis_conv": _basis_conv, "warp": _warp, "factored_sample": _factored_sample, "psd_sample": _psd_sample}
-    return {OURS: lambda: problem.ours} | peers[problem.op](problem)
+    return {OURS: lambda: problem.ours} | peers.get(problem.op, _by_reference)(problem)

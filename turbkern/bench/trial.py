@@ -10,11 +10,18 @@ import torch
 from torch import Tensor
 
 from turbkern.bench import machine
-from turbkern.bench.cases import Case
+from turbkern.bench.cases import Case, Problem
 from turbkern.bench.peers import Function, contenders
 
 PASSES = ("forward", "forward+backward")
 TOLERANCE = 2e-3  # of the rms. In float32, grid_sample's coordinates are off by 1e-4 pixels at 1080p.
+REMAP_TOLERANCE = 0.03  # Some releases of OpenCV round coordinates to 1/32 of a pixel.
+
+
+def passes(problem: Problem, contender: str) -> Sequence[str]:
+    """Those that a contender can make."""
+    differentiable = contender != "cv2.remap" and any(tensor.requires_grad for tensor in problem.tensors.values())
+    return PASSES if differentiable else PASSES[:1]
 
 
 class MismatchError(ValueError):
@@ -22,7 +29,7 @@ class MismatchError(ValueError):
 
 
 class Arena:
-    """A problem, with the answers that every contender must give: those of our op in float64."""
+    """A problem, with the answers that every contender must give: those of our CPU kernel in float64."""
 
     def __init__(self, case: Case, size: tuple[int, int], device: torch.device) -> None:
         self.case, self.device, self.problem = case, device, case.problem(size, device)
@@ -33,14 +40,15 @@ class Arena:
 
     @functools.cached_property
     def truth(self) -> list[Tensor]:
-        precise = [tensor.detach().double().requires_grad_(tensor.requires_grad) for tensor in self.tensors]
-        return [result.float() for result in self.run(self.problem.ours, precise, backward=True)]
+        precise = [tensor.detach().cpu().double().requires_grad_(tensor.requires_grad) for tensor in self.tensors]
+        results = self.run(self.problem.ours, precise, backward=any(tensor.requires_grad for tensor in precise))
+        return [result.to(self.device, torch.float32) for result in results]
 
     def run(self, function: Function, tensors: Sequence[Tensor], backward: bool) -> list[Tensor]:
         with torch.set_grad_enabled(backward):
             out = function(*tensors)
         leaves = [tensor for tensor in tensors if tensor.requires_grad]
-        return [out.detach(), *(torch.autograd.grad(out, leaves, self.grad.to(out.dtype)) if backward else ())]
+        return [out.detach(), *(torch.autograd.grad(out, leaves, self.grad.to(out)) if backward else ())]
 
 
 class Trial:
@@ -73,7 +81,7 @@ class Trial:
                 raise MismatchError(f"{name} gives shape {tuple(result.shape)}, not {tuple(truth.shape)}")
             errors.append((result - truth).norm() / truth.norm().clamp(min=1e-30))
         error = torch.stack(errors).max().item()
-        if not error < TOLERANCE:
+        if not error < (REMAP_TOLERANCE if name == "cv2.remap" else TOLERANCE):
             raise MismatchError(f"{name} computes something else: its relative error is {error:.2g}")
         inputs = sum(tensor.nbytes for tensor in self.arena.tensors) + results[0].nbytes
         return error, inputs * min(len(results), 2) + sum(result.nbytes for result in results[1:])

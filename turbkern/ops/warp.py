@@ -1,4 +1,4 @@
-"""Resampling along a flow."""
+"""Resampling along a flow, and its adjoint."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,8 @@ from turbkern._checks import check_choice, check_tensors, shape_error
 from turbkern._library import Op
 from turbkern._native import MODES, PADDING_MODES
 from turbkern._scatter import ScatterSum
-from turbkern.reference._indexing import working_dtype
+from turbkern.reference._indexing import share_frames, working_dtype
+from turbkern.reference._sampling import points_nowhere
 
 WEIGHT_BOUND = 4  # on the sum of one pixel's tap weights' magnitudes: 1.97 squared, for lanczos
 
@@ -20,7 +21,7 @@ def warp(image: Tensor, flow: Tensor, mode: str = "bicubic", padding_mode: str =
 
     Args:
         image: (N, C, Hi, Wi), or (1, C, Hi, Wi) to share one image between all flows.
-        flow: (N, 2, H, W), as dx then dy, in pixels.
+        flow: (N or 1, 2, H, W), as dx then dy, in pixels.
         mode: `bicubic` (torch's cubic), `catmull_rom` (a cubic that shifts a ramp exactly), `bilinear`, `nearest`
             or `lanczos` (Catmull-Rom on a grid doubled by Lanczos-6, which keeps detail near the Nyquist limit).
         padding_mode: `reflection`, `border` or `zeros`.
@@ -32,15 +33,53 @@ def warp(image: Tensor, flow: Tensor, mode: str = "bicubic", padding_mode: str =
     >>> warp(ramp, torch.full((1, 2, 6, 6), 0.25), "catmull_rom")[0, 0, 2, 1:4]
     tensor([1.2500, 2.2500, 3.2500])
     """
-    return _op(image, flow, mode, padding_mode)
+    return _op(image, share_frames(image, flow)[1], mode, padding_mode)
+
+
+def splat(
+    image: Tensor,
+    flow: Tensor,
+    size: Sequence[int] | None = None,
+    mode: str = "bicubic",
+    padding_mode: str = "reflection",
+) -> Tensor:
+    """The transpose of `warp`: add each pixel p of an image to the pixels around p + flow(p), with `warp`'s weights.
+
+    Args:
+        image: (N or 1, C, H, W).
+        flow: (N or 1, 2, H, W). A pixel that `warp` would make NaN adds nothing.
+        size: the result's (Hi, Wi); by default the image's own.
+
+    Returns:
+        (N, C, Hi, Wi). Its sum over N is the transpose of warping one image by all the flows.
+
+    >>> flow = torch.tensor([0.25, 0.0]).view(1, 2, 1, 1)
+    >>> splat(torch.ones(1, 1, 1, 1), flow, (1, 3), "bilinear")
+    tensor([[[[0.7500, 0.2500, 0.0000]]]])
+    """
+    return _splat(*share_frames(image, flow), image.shape[-2:] if size is None else size, mode, padding_mode)
+
+
+def _check_flow(op: str, image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> None:
+    check_choice(op, "mode", mode, MODES)
+    check_choice(op, "padding_mode", padding_mode, PADDING_MODES)
+    check_tensors(op, {"image": image}, {"flow": flow})
+    if flow.ndim != 4 or flow.shape[1] != 2:
+        raise shape_error(op, "flow", "(N, 2, H, W)", flow)
+
+
+def _check_splat(image: Tensor, flow: Tensor, size: Sequence[int], mode: str, padding_mode: str) -> Sequence[int]:
+    _check_flow("splat", image, flow, mode, padding_mode)
+    count, _, height, width = flow.shape
+    if image.ndim != 4 or image.shape[0] != count or image.shape[2:] != flow.shape[2:]:
+        raise shape_error("splat", "image", f"({count} or 1, C, {height}, {width}) like flow", image)
+    if len(size) != 2 or min(size) < (1 if height * width else 0):
+        raise ValueError(f"splat: size must be (H, W) with at least one pixel, got {tuple(size)}")
+    return count, image.shape[1], *size
 
 
 def _check(image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Sequence[int]:
-    check_choice("warp", "mode", mode, MODES)
-    check_choice("warp", "padding_mode", padding_mode, PADDING_MODES)
-    check_tensors("warp", {"image": image}, {"flow": flow})
-    if flow.ndim != 4 or flow.shape[1] != 2:
-        raise shape_error("warp", "flow", "(N, 2, H, W)", flow)
+    _check_flow("warp", image, flow, mode, padding_mode)
     count, _, height, width = flow.shape
     if image.ndim != 4 or (image.shape[0] != 1 and image.shape[0] != count):
         raise shape_error(
@@ -53,7 +92,7 @@ def _check(image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Sequenc
 
 def _prepare(backend: str, image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
     flow = flow.to(working_dtype(image.dtype))
-    return image if backend == "cuda" else image.to(flow.dtype), flow
+    return image if backend == "cuda" else _native.in_rows(image, flow.dtype), flow
 
 
 def _forward(backend: str, image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Tensor:
@@ -86,12 +125,44 @@ def _backward(
     return d_image.result(), d_flow
 
 
-_op = Op(
-    "warp",
-    ["Tensor image", "Tensor flow"],
-    ["str mode", "str padding_mode"],
-    _check,
-    reference.warp,
-    _forward,
-    _backward,
+def _splat_forward(
+    backend: str, image: Tensor, flow: Tensor, size: Sequence[int], mode: str, padding_mode: str
+) -> Tensor:
+    unread = image.new_empty(
+        *image.shape[:2], *size, dtype=image.dtype if backend == "cuda" else working_dtype(image.dtype)
+    )
+    out, _ = _backward(backend, (True, False), image, unread, flow, mode, padding_mode)
+    assert out is not None
+    return out
+
+
+def _splat_backward(
+    backend: str,
+    needs: Sequence[bool],
+    grad: Tensor,
+    image: Tensor,
+    flow: Tensor,
+    _: object,
+    mode: str,
+    padding_mode: str,
+) -> Sequence[Tensor | None]:
+    d_image = d_flow = None
+    if needs[0]:
+        d_image = _forward(backend, grad, flow, mode, padding_mode).masked_fill_(points_nowhere(flow, padding_mode), 0)
+    if needs[1]:
+        _, d_flow = _backward(backend, (False, True), image, grad, flow, mode, padding_mode)
+    return d_image, d_flow
+
+
+_TENSORS, _OPTIONS = ["Tensor image", "Tensor flow"], ["str mode", "str padding_mode"]
+_op = Op("warp", _TENSORS, _OPTIONS, _check, reference.warp, _forward, _backward, framed=2).register()
+_splat = Op(
+    "splat",
+    _TENSORS,
+    ["SymInt[] size", *_OPTIONS],
+    _check_splat,
+    reference.splat,
+    _splat_forward,
+    _splat_backward,
+    framed=2,
 ).register()

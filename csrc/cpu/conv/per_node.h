@@ -38,13 +38,14 @@ struct NodePlan {
   const std::vector<Band> bands = cut_bands();
   const Index groups = ceil_div(segments.size(), group);
   // Both carry the FFT's normalisation.
-  Buffer<Vec<T>> basis{p.functions * psf_vectors};
-  Buffer<Vec<T>> transposed_basis{p.d_weights ? p.taps * p.taps * weight_vectors : 0};
+  Buffer<Vec<T>> basis{p.basis ? p.functions * psf_vectors : 0};
+  Buffer<Vec<T>> transposed_basis{p.basis && p.d_weights ? p.taps * p.taps * weight_vectors : 0};
   std::vector<Turnstile> plane_turns = std::vector<Turnstile>(p.frames * p.channels);
   std::vector<Turnstile> weight_turns = std::vector<Turnstile>(p.frames);
   Turnstile basis_turn;
 
   explicit NodePlan(const ConvProblem& problem) : p(problem) {
+    if (!p.basis) return;
     const Index area = p.taps * p.taps;
     const T scale = T(1) / fft.size();
     for (Index k = 0; k < p.functions; ++k) {
@@ -179,12 +180,13 @@ class NodeWorker {
   // Calls visit(the tile's copy of a weight, its place in `view`).
   template <class Visit>
   void visit_weights(const View& view, Visit&& visit) const {
-    for (Index k = 0; k < p.functions; ++k) {
-      T* own = weights() + k;
+    const Index stride = view.stride[1], run = stride == 1 ? p.functions : 1;  // Follow the view's memory.
+    for (Index first = 0; first < p.functions; first += run) {
       for (Index s = 0; s < count_; ++s) {
-        T* column = view.at<T>(frame_, k, band_->nodes.first, segments_[s].node);
         for (Index i = 0; i < band_->nodes.width; ++i) {
-          visit(own[(s * band_->nodes.width + i) * plan_.weight_vectors * L], column[i * view.stride[2]]);
+          T* own = weights() + (s * band_->nodes.width + i) * plan_.weight_vectors * L + first;
+          T* given = view.at<T>(frame_, first, band_->nodes.first + i, segments_[s].node);
+          for (Index k = 0; k < run; ++k) visit(own[k], given[k]);
         }
       }
     }
@@ -206,9 +208,19 @@ class NodeWorker {
     return rows;
   }
 
+  // All that is left of a product with the basis when there is none.
+  void normalise(const Buffer<Vec<T>>& from, const Buffer<Vec<T>>& to) const {
+    const T scale = T(1) / plan_.fft.size();
+    for (Index i = 0; i < nodes() * plan_.psf_vectors; ++i) to[i] = from[i] * scale;
+  }
+
   void mix_psfs() {
-    gemm<T>({weights(), plan_.weight_vectors * L, 1}, plan_.basis.get(), psfs_.get(), nodes(), p.functions,
-            plan_.psf_vectors);
+    if (p.basis) {
+      gemm<T>({weights(), plan_.weight_vectors * L, 1}, plan_.basis.get(), psfs_.get(), nodes(), p.functions,
+              plan_.psf_vectors);
+    } else {
+      normalise(weights_, psfs_);
+    }
     Vec<T>* strip = strips_.get();
     for (Index i = 0; i * L < band_->nodes.width * p.taps; ++i) {
       for (Index s = 0; s < count_; ++s) {
@@ -305,8 +317,12 @@ class NodeWorker {
   }
 
   void add_weight_gradient(Index ticket) {
-    gemm<T>({psfs(), plan_.psf_vectors * L, 1}, plan_.transposed_basis.get(), weights_.get(), nodes(), p.taps * p.taps,
-            plan_.weight_vectors);
+    if (p.basis) {
+      gemm<T>({psfs(), plan_.psf_vectors * L, 1}, plan_.transposed_basis.get(), weights_.get(), nodes(),
+              p.taps * p.taps, plan_.weight_vectors);
+    } else {
+      normalise(psfs_, weights_);
+    }
     plan_.weight_turns[frame_].pass(ticket, [&] { visit_weights(p.d_weights, [](T& own, T& sum) { sum += own; }); });
   }
 

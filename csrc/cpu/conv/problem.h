@@ -1,6 +1,7 @@
 // The geometry of a call, which both routes share.
 #pragma once
 
+#include <cmath>
 #include <tuple>
 #include <vector>
 
@@ -9,6 +10,11 @@
 
 namespace turbkern::TK_ISA {
 
+// With no basis, a node's S * S weights are its PSF. Only the per-node route takes that.
+inline Index taps_of(const ConvArgs& args) {
+  return args.basis ? args.basis.size[1] : std::lround(std::sqrt(args.weights.size[1]));
+}
+
 // One axis of the padded planes. Centre position p meets surround positions p to p + taps - 1.
 struct Axis {
   std::vector<Index> centre, surround;  // the pixel that each position shows
@@ -16,7 +22,7 @@ struct Axis {
   Index spacing;
 
   Axis(const ConvArgs& args, Index size, Index nodes) : spacing(args.spacing) {
-    const Index radius = args.basis.size[1] / 2;
+    const Index radius = taps_of(args) / 2;
     const Index margin = args.scatter && args.padding != Padding::zeros ? radius : 0;
     for (Index p = -margin; p < size + margin; ++p) {
       centre.push_back(source_index(p, size, args.padding));
@@ -39,7 +45,7 @@ struct Axis {
 // Work is cut into tiles of frames. Neighbouring tiles add to the same pixels and nodes, and do so in order.
 struct ConvProblem : ConvArgs {
   const View& image = centre ? centre : surround;
-  const Index frames = image.size[0], channels = image.size[1], functions = basis.size[0], taps = basis.size[1];
+  const Index frames = image.size[0], channels = image.size[1], functions = weights.size[1], taps = taps_of(*this);
   const Axis y{*this, image.size[2], weights.size[2]}, x{*this, image.size[3], weights.size[3]};
 
   const Index abreast;  // frames in progress at once
