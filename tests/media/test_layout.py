@@ -49,6 +49,20 @@ def test_time_first_needs_no_word(save, footage, shape):
     assert len(open_clip(save(footage(*shape)))) == shape[0]
 
 
+def test_a_faint_scene_with_time_last_is_told_by_its_shape(save, noise, refusal):
+    assert "--axes HWT" in refusal(save(noise(32, 32, 600)))
+
+
+def test_bands_with_time_last_are_refused(save, noise, refusal):
+    bands = noise(70, 64, 96) // 32 + np.uint8(100 * (np.arange(64)[:, None] // 6 % 2))
+    assert "--axes HWT" in refusal(save(np.moveaxis(bands, 0, -1)))
+
+
+@pytest.mark.parametrize("shape", [(300, 32, 24), (600, 32, 32), (16, 64, 80)])
+def test_frames_of_a_usual_shape_may_flicker(save, noise, shape):
+    assert len(open_clip(save(noise(*shape) // 32 + noise(shape[0], 1, 1) // 2))) == shape[0]
+
+
 @pytest.mark.parametrize("spare", [0, 1, 3, (0, 2, 5)])
 def test_axes_of_length_one_are_passed_over(save, noise, spare):
     frames = noise(6, 8, 9)

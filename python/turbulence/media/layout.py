@@ -13,6 +13,9 @@ from turbulence.media.formats import check_count, check_size
 from turbulence.media.reading import Choices
 from turbulence.media.samples import map_array
 
+_MARGIN = 1.35  # of variance, by which (H, W, T) must be the likelier; less refuses more pans and flicker
+_ODDEST = 2.7  # the most that shape counts against (T, H, W), so that strips of a clear scene pass
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -97,17 +100,32 @@ def check_channel(name: object, channel: int | None, channels: int) -> None:
 
 
 def check_time_is_first(path: Path, count: int, frames: Sequence[np.ndarray]) -> None:
-    """Refuse a (T, H, W) array that may be (H, W, T), given some frames: footage varies least along time."""
+    """Refuse a (T, H, W) array that may be (H, W, T), given some frames.
+
+    Footage varies less along time than across the picture. The odder a reading's frames, the plainer that must be.
+    """
     height, width = frames[0].shape
     sample = np.stack([frame[:: height // 128 + 1, :: width // 128 + 1] for frame in frames]).astype(np.float64)
     with np.errstate(all="ignore"):
         sample = np.where(np.isfinite(sample), sample, np.median(sample[np.isfinite(sample)].tolist() or 0))
-        first, middle, last = (sample.var(axis, ddof=sample.shape[axis] > 1).mean() for axis in range(3))
-    if last < 0.5 * min(first, middle) or (width < min(count, height) and first > 0.8 * last):
+        # Flicker in one reading is a horizon in the other, so it counts unless the shape is clear.
+        level = sample - sample.mean((1, 2), keepdims=True) - sample.mean((0, 1), keepdims=True)
+        ratios = np.nan_to_num([_variance(each, 0) / _variance(each, 2) for each in (sample, level)])
+    odder = min(_oddness(width, height) / _oddness(height, count), _ODDEST)
+    if (ratios.min() if odder < 0.5 else ratios.max()) > _MARGIN / odder:
         raise InputError(
             f"{path} could be {count} frames of {width} x {height}, or {width} frames of {height} x {count}. "
             "Give --axes THW for the first, or --axes HWT for the second."
         )
+
+
+def _variance(sample: np.ndarray, axis: int) -> np.floating:
+    return np.mean(sample.var(axis, ddof=sample.shape[axis] > 1))
+
+
+def _oddness(width: int, height: int) -> float:
+    """The factor by which a frame is taller than 4:5, or wider than 16:9."""
+    return max(height / width * 4 / 5, width / height * 9 / 16, 1)
 
 
 def _usual(lengths: list[int], choices: Choices) -> str:
