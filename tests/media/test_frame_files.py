@@ -44,6 +44,34 @@ def test_previews_copies_and_strays_are_no_frames(tmp_path, frames, others):
         assert others[0][0].format(others[0][1][0]) in clip.remarks[0]
 
 
+@pytest.mark.parametrize(
+    ("names", "array"),
+    [
+        (["{}.npy"], np.eye(4)),
+        (["{}.npy"], np.zeros((48, 64, 2))),
+        (["{}_depth.npy"], np.zeros((48, 64))),
+        (["{}_thumb.tif"], np.zeros((24, 32), np.uint16)),
+        (["{}_preview.jpg"], np.zeros((96, 128), np.uint8)),
+        (["{}-32x24.png", "{}-33x25.png"], np.zeros((24, 32), np.uint8)),
+    ],
+    ids=["pose", "flow", "depth", "deep thumbnail", "large preview", "two thumbnails"],
+)
+def test_sidecars_lose_to_the_frames_though_deeper_or_larger(tmp_path, names, array):
+    for index in FIVE:
+        cv2.imwrite(tmp_path / f"{index}.png", np.zeros((48, 64), np.uint8))
+        for name in names:
+            (np.save if name.endswith(".npy") else cv2.imwrite)(tmp_path / name.format(index), array)
+    assert [path.name for path in open_clip(tmp_path).files] == [f"{index}.png" for index in FIVE]
+
+
+@pytest.mark.parametrize("shots", [("", "(0)"), ("", "_1", "_2")])
+def test_the_shots_of_a_burst_are_no_copies(tmp_path, shots):
+    stems = [f"IMG_12000{second}{shot}" for second in FIVE for shot in shots]
+    for index, stem in enumerate(stems):
+        cv2.imwrite(tmp_path / f"{stem}.png", np.full((16, 16), index, np.uint8))
+    assert [frame[0, 0] for frame in open_clip(tmp_path)] == list(range(len(stems)))
+
+
 def test_copies_of_frames_that_have_no_numbers(tmp_path):
     fill(tmp_path, ("{}.png", "abc"), ("{}.jpg", "abc"))
     assert [path.name for path in open_clip(tmp_path).files] == ["a.png", "b.png", "c.png"]
@@ -61,6 +89,7 @@ def test_two_series_with_the_same_numbers_are_refused_unless_both_are_given(tmp_
         "t_0.0 t_0.05 t_0.1 t_0.15 t_0.2 t_1.0 t_10.5",
         "0.25s 0.5s 0.75s 1s 1.25s",
         "t=-1.5 t=-0.25 t=0 t=0.5",
+        "t=-0.70 t=-0.25 t=0.25 t=0.50",
         "gain1.10_t0.125 gain1.10_t0.25 gain1.10_t0.5",
         "12-00-59.5 12-00-59.75 12-01-00.0",
         "take1.8 take1.9 take1.10 take1.11 take2.1",

@@ -1,9 +1,9 @@
 """Which of some picture files are a clip's frames, and in what order."""
 
+import filecmp
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from itertools import combinations
@@ -19,6 +19,7 @@ from turbulence.media.reading import Damaged
 _NUMBER = re.compile(r"((?:(?<![^_=/])-)?\d+(?:\.\d+)*)")  # a hyphen after a word or a number is no minus
 _WORD = re.compile(_NUMBER.pattern + r"|([^\W\d_]+)")
 _FIDELITY = {".jpg": -2, ".jpeg": -2, ".webp": -1} | dict.fromkeys(FITS_SUFFIXES, 1)  # FITS also has its header
+_SMALLEST_COPY = 1 / 64  # of a frame's area; a smaller one is no better for being deeper
 _Words = tuple[str, ...]
 
 
@@ -44,25 +45,53 @@ def choose_frames(paths: Sequence[Path], probe: Callable[[Path], np.ndarray], of
     def form(key: _Series) -> tuple[int, int, tuple[int, ...]]:
         """Depth, area and shape."""
         for path in series[key][:3]:
-            with suppress(Damaged):
+            try:
                 frame = probe(path)
-                return frame.itemsize, frame.shape[0] * frame.shape[1], frame.shape
+            except InputError as error:
+                if isinstance(error, Damaged) or key.suffix == ".npy":  # an array may be a pose or a flow
+                    continue
+                raise
+            return frame.itemsize, frame.shape[0] * frame.shape[1], frame.shape
         return 0, 0, ()
 
     def quality(key: _Series) -> tuple[int, ...]:
         return *form(key)[:2], _FIDELITY.get(key.suffix, 0), len(series[key]), -len(key.pattern)
 
+    def yields(key: _Series, other: _Series) -> bool:
+        """As a thumbnail, a preview or a sidecar does, however deep or large it is."""
+        area, whole = form(key)[1], form(other)[1]
+        adds_words = len(key.pattern) > len(other.pattern) > 0 and whole > 0
+        lesser = (
+            area < whole or key.suffix == ".npy" or _FIDELITY.get(key.suffix, 0) < 0 <= _FIDELITY.get(other.suffix, 0)
+        )
+        return area < _SMALLEST_COPY * whole or (adds_words and lesser)
+
     shown = {key: {_original(words[path], numbered) for path in files} for key, files in series.items()}
     most = max(map(len, series.values()))
     longest = next(key for key in series if len(series[key]) == most)
-    rivals = [key for key in series if 2 * len(shown[key] & shown[longest]) > most or len(series[key]) >= 0.8 * most]
-    main = max([key for key in rivals if key.pattern] or rivals, key=quality) if len(rivals) > 1 else longest
+    rivals = [
+        key
+        for key in series
+        if 2 * len(shown[key] & shown[longest]) > len(shown[longest]) or len(series[key]) >= 0.8 * most
+    ]
+    rivals = [key for key in rivals if key.pattern] or rivals
+    main = max(rivals, key=lambda key: (not any(yields(key, other) for other in rivals), *quality(key)))
+
+    def is_burst(key: _Series) -> bool:
+        """Cameras name the shots of one second `7`, `7_1` and `7 (1)`, as file managers name copies."""
+        if {*key.pattern} != {*main.pattern} or form(key) != form(main):
+            return False
+        originals = {_original(words[path], numbered): path for path in series[main]}
+        pairs = ((path, originals.get(_original(words[path], numbered))) for path in series[key])
+        return not any(original and filecmp.cmp(path, original, shallow=False) for path, original in pairs)
 
     def continues(key: _Series) -> bool:
         if key.pattern == main.pattern:
             return form(key) == form(main)
-        if key.suffix != main.suffix or shown[key] & shown[main]:
+        if key.suffix != main.suffix:
             return False
+        if shown[key] & shown[main]:
+            return is_burst(key)
         if key.pattern:
             return form(key) == form(main)
         bare = tuple(word for word in main.pattern if word != "#")  # as in a.png, a (1).png, a (2).png
@@ -123,6 +152,7 @@ def _values(numbers: set[str]) -> dict[str, list[Decimal]]:
     pointed = [number for number in numbers if "." in number]
     tails = [tail for number in pointed if len(tail := number.partition(".")[2]) > 1]
     counts = any(tail.endswith("0") for tail in tails) and not any(tail.startswith("0") for tail in tails)
+    counts &= len({len(number.partition(".")[2]) for number in pointed}) > 1  # not -0.50, -0.25
     if counts or any("." in tail for tail in tails) or len(set(map(Decimal, pointed))) < len(pointed):
         return {number: list(map(Decimal, number.lstrip("-").split("."))) for number in numbers}
     hyphens = not pointed and all(number.startswith("-") for number in numbers)
