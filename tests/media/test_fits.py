@@ -29,6 +29,7 @@ def test_extensions_that_are_no_frames(tmp_path, frames):
         save(tmp_path / "a.fits", thumbnail, ("CUBE", frames), ("FLAT", weights)),
         save(tmp_path / "b.fits", None, *[pair for each in frames for pair in [("BPM", weights), ("SCI", each)]]),
         save(tmp_path / "c.fits", None, *[pair for each in frames for pair in [(None, each), (None, thumbnail)]]),
+        save(tmp_path / "e.fits", None, ("SCI", frames[:4]), ("SCI", frames[4:]), ("SCI", weights)),
         save(tmp_path / "d.fits", frames[0], *[(f"EXP{n}", frames[n]) for n in range(1, 6)], ("SIGMA", weights)),
     ]
     for path in files:
@@ -95,3 +96,9 @@ def test_x_trans_is_not_taken_for_grey(tmp_path, frames, refusal):
     fits.writeto(path := tmp_path / "a.fits", frames, fits.Header({"BAYERPAT": "GGRGGBGGBGGRBRGRBGGGBGGRGGRGGBRBGBRG"}))
     assert "--bayer none" in refusal(path)
     assert_array_equal(list(open_clip(path, bayer="none")), frames)
+
+
+def test_four_planes_are_no_colours_with_alpha(tmp_path, frames, refusal):
+    for index in range(2):
+        save(tmp_path / f"{index}.fit", frames[:4])
+    assert "has 4 frames" in refusal(tmp_path)

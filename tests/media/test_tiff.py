@@ -153,3 +153,11 @@ def test_a_resolution_of_nothing_over_nothing(path, noise):
     with tifffile.TiffFile(path, mode="r+") as tiff:
         tiff.pages.first.tags["XResolution"].overwrite((0, 0))
     assert open_clip(path).playback(slice(None)).aspect is None
+
+
+def test_a_stack_after_its_thumbnail(tmp_path, noise):
+    frames = noise(6, 16, 18)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(frames[0, :8, :8], subfiletype=1)
+        tiff.write(frames)
+    assert_array_equal(list(open_clip(tmp_path / "a.tif")), frames)

@@ -60,7 +60,8 @@ class Fits(Clip):
             if not images:
                 raise InputError(f"{path} holds no image.")
             numbers, left = _choose(path, images, choices)
-            left = replace(left, single=choices.single or len(numbers) > 1)
+            in_threes = all(_planes(images[number]) == [3] for number in numbers)  # FITS has no alpha
+            left = replace(left, single=in_threes and (choices.single or len(numbers) > 1))
             self._units = [_describe(path, number, images[number], left) for number in numbers]
             choices = replace(choices, channel=left.channel)
             self._created = parse_time(images[numbers[0]].header.get("DATE-OBS") or hdus[0].header.get("DATE-OBS"))
@@ -120,25 +121,31 @@ def _open(path: Path, file: BinaryIO) -> Any:
     return fits.open(file, memmap=False, do_not_scale_image_data=True, uint=False, ignore_missing_simple=True)
 
 
+def _planes(hdu: Any) -> list[int]:
+    """The lengths of the axes before the picture's, less those of 1."""
+    return [length for length in hdu.shape if length > 1][:-2]
+
+
 def _choose(path: Path, images: dict[int, Any], choices: Choices) -> tuple[list[int], Choices]:
     """The HDUs that hold the frames, and the choices that are left to make within each.
 
-    HDUs of one shape, type and name but for its number are a set. The set with the most pixels is the footage.
+    HDUs of one frame size, type and name but for its number are a set. The set with the most pixels is the footage.
     """
 
     def form(number: int) -> object:
-        return images[number].shape, images[number].header["BITPIX"]
+        shape = images[number].shape
+        return len(shape), shape[1:] if len(shape) > 2 else shape, images[number].header["BITPIX"]
 
     sets: dict[tuple[object, str], list[int]] = defaultdict(list)
     for number, hdu in images.items():
         sets[form(number), re.sub(r"[\W\d_]|PRIMARY|COMPRESSED_IMAGE", "", hdu.name.upper())].append(number)
     first = min(images)
-    planes = [length for length in images[first].shape if length > 1][:-2]
+    planes = _planes(images[first])
     if first == 0 and planes and ("T" in choices.axes if choices.axes else not choices.single):
         return [0], choices
     if not planes and choices.axes == "THW":
         return [number for number in images if form(number) == form(first)], replace(choices, axes=None)
-    pixels = {key: len(numbers) * math.prod(images[numbers[0]].shape) for key, numbers in sets.items()}
+    pixels = {key: sum(math.prod(images[each].shape) for each in numbers) for key, numbers in sets.items()}
     largest = [key for key in sets if pixels[key] == max(pixels.values())]
     primary = next(iter(sets))
     if sets[primary] == [0] and (choices.single or (len(largest) == 2 and primary in largest)):
@@ -148,9 +155,8 @@ def _choose(path: Path, images: dict[int, Any], choices: Choices) -> tuple[list[
         return sets[largest[choices.channel]], replace(choices, channel=None)
     named = [key for key in largest if key[1] in _PICTURES] or largest
     if len(named) > 1 and not choices.single:
-        ways = listed(
-            [f"--channel {largest.index(key)} for {images[sets[key][0]].name or 'the unnamed'}" for key in named]
-        )
+        labels = {key: images[sets[key][0]].name or f"HDU {sets[key][0]}" for key in named}
+        ways = listed([f"--channel {largest.index(key)} for {label}" for key, label in labels.items()])
         raise InputError(
             f"{path} has {len(named)} sets of images that could be the frames. Give {ways}"
             f"{', or --axes THW if each image is a frame' * (not planes)}."
@@ -166,7 +172,7 @@ def _stated_axes(hdu: Any, choices: Choices) -> str | None:
     stated = "".join("T" if kind.startswith(_TIMES) else "C" if kind.startswith("RGB") else "?" for kind in kinds)
     if stated.strip("?"):
         return stated
-    if [length for length in hdu.shape if length > 1][:-2] != [3]:
+    if _planes(hdu) != [3]:
         return None
     is_rgb = choices.single or any("RGB" in str(hdu.header.get(key)).upper() for key in ("CSPACE", "COLORSPC"))
     axis = hdu.shape.index(3)

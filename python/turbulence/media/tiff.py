@@ -133,7 +133,8 @@ def _grid(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries | None) -> tu
         if series.kind == "ome" and not runs_on:
             return _present(np.reshape([-1 if page is None else page.index for page in series], shape)), axes
         if not runs_on and (series.is_truncated or math.prod(shape) <= count):
-            return np.arange(math.prod(shape)).reshape(shape), axes
+            start = 0 if series.is_truncated else series.keyframe.index  # a thumbnail may come first
+            return start + np.arange(math.prod(shape)).reshape(shape), axes
     if 1 < (channels := imagej.get("channels", 1)) < imagej.get("images", 1):  # of a file that was cut short
         return np.arange(count - count % channels).reshape(-1, channels), "TK"
     # Parsing every page is slow. Thumbnails come first, last, or after each picture.
