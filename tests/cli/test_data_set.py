@@ -109,3 +109,10 @@ def test_a_mask_is_checked_first_and_counts_by_its_content(run, frames):
         write_still("mask.png", mask)
         assert run(command).status == status
     assert np.array_equal(read_still("out/in.png")[:4, :8], frames[len(frames) // 2, :4, :8])
+
+
+def test_a_mask_is_never_written_over(run, frames):
+    write_still("mask.png", mask := np.zeros(frames.shape[1:3], np.uint8))
+    outcome = run(f"restore in -o mask.png --mask mask.png --overwrite {STACK}")
+    assert (outcome.status, "is one of the inputs" in outcome.err) == (2, True)
+    assert np.array_equal(read_still("mask.png"), mask)

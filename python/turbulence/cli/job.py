@@ -96,7 +96,7 @@ class Job:
             for frame in values.clip.salvage(values.frames, values.roi) if typical.dtype.kind == "f" else ():
                 if frame is not None:
                     media.check_highlights(frame)
-        files = [*chosen.clip.paths, *(supervision.paths if supervision else [])]
+        files = [*self.sources, *chosen.clip.paths, *(supervision.paths if supervision else [])]
         media.check_outputs(self.outputs, files, overwrite)
         for output in self.outputs:
             media.remove_drafts(output)
