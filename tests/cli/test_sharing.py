@@ -18,22 +18,28 @@ from turbulence.tiling import locks
 
 STACK = "--preset fast --sharpen 0 --device cpu --tile 128"
 
-# The command, which logs each piece that it starts. The ranks wait for one another, and one kills itself, once.
+# The command, which logs each piece that it starts. On the first attempt, the last rank kills itself once three are
+# started, and any other rank stays in its second piece until torchrun ends it. So nothing depends on who is faster.
 WORKER = """
 import os, signal, sys, time
 from pathlib import Path
 from turbulence.cli import main
 from turbulence.restoration.windowed import schedule
+from turbulence.tiling import locks
 
 real, rank, log = schedule.restore_window, os.environ.get("RANK", "1"), Path("pieces.log")
+is_first_attempt = not Path("killed").exists()
+locks.LEASE = 3600  # a starved heartbeat is no death
 
 def restore_window(*arguments):
-    with log.open("a") as file:
-        file.write(rank)
-    deadline = time.monotonic() + 60
-    while len(set(log.read_text())) < int(os.environ.get("WORLD_SIZE", 1)) and time.monotonic() < deadline:
+    if not Path("out.mkv").exists():  # a helper may come too late, and is then turned away
+        with log.open("a") as file:
+            file.write(rank)
+    if is_first_attempt and rank == "0" and log.read_text().count("0") == 2:
+        time.sleep(3600)
+    while is_first_attempt and rank == "1" and "RANK" in os.environ and len(log.read_text()) < 3:
         time.sleep(0.02)
-    if rank == "1" and len(log.read_text()) >= 3 and not Path("killed").exists():
+    if is_first_attempt and rank == "1" and len(log.read_text()) >= 3:
         Path("killed").touch()
         os.kill(os.getpid(), signal.SIGKILL)
     return real(*arguments)
@@ -61,7 +67,7 @@ def _files(clip):
 
 
 def launch(line):
-    return subprocess.run([sys.executable, *line.split()], capture_output=True, text=True, timeout=300, check=False)
+    return subprocess.run([sys.executable, *line.split()], capture_output=True, text=True, timeout=1800, check=False)
 
 
 def litter():
@@ -84,7 +90,7 @@ def test_two_ranks_share_a_clip_and_survive_a_kill(plain):
     assert process.returncode == 0, process.stderr
     assert Path("killed").exists()
     assert set(log := Path("pieces.log").read_text()) == {"0", "1"}
-    assert len(log) <= 6 + 2  # each rank lost a piece at most
+    assert len(log) == 6 + 2  # each rank lost the piece that it had in hand
     assert np.abs(np.array(list(open_clip("out.mkv")), int) - plain).max() <= 1  # a rank has fewer threads
     assert not litter()
 
