@@ -49,7 +49,7 @@ class Ser(Clip):
             super().__init__([path], _count_frames(file, claimed, self._size), choices=choices)
             if not len(self):
                 raise InputError(f"{path} is truncated or empty: it holds no frame.")
-            self._bits = self._judge_words(file, bits) if bits > 8 else 8  # fewer than 8 lie at the top of their byte
+            self._bits = self._settle_words(file, bits) if bits > 8 else 8  # fewer than 8 lie at the top of their byte
 
     def playback(self, frames: slice) -> Playback:
         indices = self._indices(frames)
@@ -73,7 +73,7 @@ class Ser(Clip):
     def _map(self, file: BinaryIO, index: int) -> np.ndarray:
         return map_array(file, _HEADER.size + index * self._size, self._dtype, self._shape)
 
-    def _judge_words(self, file: BinaryIO, bits: int) -> int:
+    def _settle_words(self, file: BinaryIO, bits: int) -> int:
         """Settle the byte order, and give the bits that the samples span."""
         step = math.ceil(self._shape[0] / _SAMPLED_ROWS)
         rows = np.stack([self._map(file, index)[::step] for index in spread(range(len(self)), _SAMPLED_FRAMES)])
@@ -100,10 +100,10 @@ def _even_out(dates: np.ndarray) -> np.ndarray | None:
     if len(dates) < 2 or not _is_date(int(np.median(dates))):
         return None
     steps = np.diff(dates // _STAMPS_PER_TICK)
-    sound = (steps >= 0) & (steps * float(_TICK) <= 3600)
-    if not steps[sound].any():
+    valid = (steps >= 0) & (steps * float(_TICK) <= 3600)
+    if not steps[valid].any():
         return None
-    times = np.cumsum([0, *np.where(sound, steps, steps[sound].mean())])
+    times = np.cumsum([0, *np.where(valid, steps, steps[valid].mean())])
     rising = np.flatnonzero(np.diff(times, prepend=-np.inf) >= _SHORTEST)
     if len(rising) < 2 or (step := times[rising[-1]] / rising[-1]) < _SHORTEST:
         return None

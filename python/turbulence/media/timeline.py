@@ -150,7 +150,7 @@ def _packets(container: "InputContainer", stream: "VideoStream") -> Iterator["Pa
 def _blaming_rightly(packets: Iterator["Packet"]) -> Iterator["Packet"]:
     """FFmpeg marks a gap in MPEG-TS on the packet before the one that it cuts.
 
-    Just before a key frame the gap may be a join of two whole recordings, so there the decoder is left to judge.
+    Just before a key frame the gap may be a join of two whole recordings, so there the decoder decides.
     """
     marked = False
     for packet, following in pairwise(chain(packets, [None])):
