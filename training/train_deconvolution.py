@@ -59,7 +59,7 @@ def restore(model: Deconvolver, pictures: Tensor, known: Example, quick: bool = 
 
 @torch.no_grad()
 def _laid_on(truth: Tensor, sharp: Tensor) -> Tensor:
-    """Moved by the last fraction of a pixel, which no frame shows. Blamed for it, the deconvolver would learn to blur."""
+    """Moved by the last fraction of a pixel, which no frame shows. Blamed for it, a network learns to blur."""
     moving, fixed = smooth(luma(truth), 0.8), smooth(luma(sharp), 0.8)
     slope = slopes(moving + fixed) / 2
     sums = smooth(torch.cat([slope**2, slope.prod(1, keepdim=True), slope * (fixed - moving)], 1), _ALIGNED)
