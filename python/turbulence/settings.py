@@ -9,6 +9,7 @@ from turbulence.convrt.paper import FieldSettings
 from turbulence.deblur.joint_fit import JointSettings
 from turbulence.deblur.turbulence_detection import DetectionSettings
 from turbulence.errors import InputError, require_within
+from turbulence.fusion.occlusion import OcclusionSettings
 from turbulence.fusion.steadying import SteadySettings
 from turbulence.media.formats import MAX_SIDE
 from turbulence.motion.registration import RegistrationSettings
@@ -33,6 +34,7 @@ class Settings:
     seed: int = 0
     stillness: StillnessSettings = field(default_factory=StillnessSettings)
     selection: SelectionSettings = field(default_factory=SelectionSettings)
+    occlusion: OcclusionSettings = field(default_factory=OcclusionSettings)
     patches: PatchSettings = field(default_factory=PatchSettings)
     tiles: TileSettings = field(default_factory=TileSettings)
     windows: WindowSettings = field(default_factory=WindowSettings)

@@ -66,3 +66,10 @@ def test_exposure_is_measured_under_shake(prepare, turbulent, gain, offset):
 def test_frames_between_bumps_are_not_repeats(prepare, turbulent):
     bumped = [frame[..., 20 * (t in (3, 4, 7, 8, 11)) :][..., :100] for t, frame in enumerate(turbulent)]
     assert not prepare(bumped).left_out
+
+
+def test_a_large_dark_thing_is_no_change_of_exposure(prepare, turbulent):
+    frames = 0.4 + 0.3 * turbulent
+    for index, frame in enumerate(frames):
+        frame[:, 50:100, 8 * index :][..., :80] = 0.05
+    assert (prepare(frames).conditions.gain - 1).abs().max() < 0.03

@@ -32,3 +32,11 @@ def test_a_sharp_intruder_does_not_attract_the_selection(prepare, turbulent):
     found = prepare(frames, keep=0.25)
     assert [found.left_out[index] for index in (5, 6, 7)] == ["partly hidden"] * 3
     assert not prepare(turbulent).conditions.occluded
+
+
+def test_a_small_target_is_ranked_by_its_own_sharpness_and_not_by_the_skys_noise(prepare):
+    frames = torch.zeros(12, 1, 240, 320)
+    frames[..., 100:114, 150:166] = 0.6
+    frames = torch.stack([smooth(frame, 1.5 + 0.5 * (index % 2)) for index, frame in enumerate(frames)])
+    frames += 0.1 + 0.03 * torch.randn(frames.shape, generator=torch.Generator().manual_seed(0))
+    assert prepare(frames, keep=0.5).fitted == list(range(0, 12, 2))

@@ -80,6 +80,18 @@ def test_a_still_shows_the_middle_frames_clock_and_is_otherwise_as_without_it(ha
     assert result.remarks[-1].startswith("Kept the overlays")
 
 
+def test_a_shaking_camera_sees_behind_its_caption(hazy):
+    corners = [(2 * (5 * time % 16), 2 * (7 * time % 16)) for time in range(16)]
+    frames = torch.stack([frame[:, y : y + 96, x : x + 96] for frame, (y, x) in zip(hazy, corners, strict=True)])
+    ink = written("CAM 12", at=(16, 50))[None, :96, :96]
+    plain, image = (
+        turbulence.restore_image(one, preset="fast", sharpen=0).image for one in (frames, inked(frames, ink))
+    )
+    beside = widen(ink > 0, 12) & ~widen(ink > 0, 2)
+    assert (image - plain)[beside].square().mean().sqrt() < 0.01
+    assert torch.equal(image[ink > 0.5], inked(frames, ink)[8][ink > 0.5])
+
+
 def test_each_frame_of_video_keeps_its_own_clock(hazy):
     frames = (255 * inked(hazy, INK["clock"])[:8, :, :64]).byte()
     ink = INK["clock"][:8, :64].amax(0) > 0

@@ -119,6 +119,28 @@ def test_what_lingers_is_shown_once_and_whole(case):
     assert error < ghost / 2.5
 
 
+@pytest.mark.parametrize(("start", "speed", "rms"), [(10, 3, 0), (-20, 6, 6), (-20, 8, 6), (30, 7, 0)])
+def test_a_large_plain_thing_is_shown_whole_or_not_at_all(case, start, speed, rms):
+    frames = case[1].mean(1, keepdim=True).repeat(1, 3, 1, 1)
+    for index, frame in enumerate(frames):
+        frame[:, 80:116, MARGIN + start + index * speed :][..., :60] = torch.tensor([0.6, 0.3, 0.3])[:, None, None]
+    red, green, _ = restore(shake(frames, rms), sharpen=0).image
+    share = (red - green) / 0.3
+    trace = 2e-3 * COUNT  # a frame that is not trusted still counts a thousandth
+    assert share.max() < trace or share.sum() == pytest.approx(36 * 60, rel=0.05)
+    assert ((share > 0.2) & (share < 0.8)).sum() < 1.5 * 2 * (36 + 60)  # its outline
+
+
+def test_the_view_keeps_a_drifting_planet_whole():
+    radius = torch.hypot(*torch.meshgrid(*[torch.arange(64.0) - 32] * 2, indexing="ij"))
+    planets = simulate(0.7 * (radius < 14)[None], d_over_r0=2, count=16, device="cpu")
+    lefts = [22, 24, 26, 28, *range(42, 54)]
+    frames = torch.stack([F.pad(planet, (left, 64))[..., :80] for planet, left in zip(planets, lefts, strict=True)])
+    image = restore(frames + 0.02 * draw(*frames.shape), sharpen=0).image[0]
+    assert (image > 0.35).sum() == pytest.approx(int((radius < 14).sum()), rel=0.08)
+    assert image[:, -1].max() < 0.1
+
+
 def test_thermal_data_in_a_narrow_range_is_as_good(case):
     truth, frames, clean = case
     counts = (cut(frames) * 255).round() + 29_000

@@ -15,16 +15,34 @@ from turbulence.preprocess.sensor import Sensor
 from turbulence.preprocess.spool import Spool
 from turbulence.preprocess.tone import Tone
 from turbulence.progress import Advance
+from turbulence.signal.filters import differences, smooth
 
 _THUMBNAIL = 64  # its shorter side, or up to twice that
 _LARGEST_CELL = 12  # pixels
 _BLOCKS = 12  # along each side
 _BATCH = 64
+_EMPTY = 0.1  # of the geometric mean of the usual and the greatest squared slope: under it, a place is empty sky
 
 
-def _rms_step(picture: Tensor, lag: int) -> float:
-    steps = picture[:, lag:] - picture[:, :-lag], picture[:, :, lag:] - picture[:, :, :-lag]
-    return sum(float(step.square_().mean()) for step in steps) ** 0.5
+def _rms_step(picture: Tensor) -> float:
+    return sum(float(picture.diff(dim=axis).square_().mean()) for axis in (1, 2)) ** 0.5
+
+
+def _edge_energy(picture: Tensor, lag: int, weight: Tensor) -> float:
+    """The weighted product of each step over `lag` pixels with the one beside it, which has other noise."""
+    energy = 0.0
+    for one, weights in (picture, weight), (picture.mT, weight.mT):
+        steps = one[:, lag:] - one[:, :-lag]
+        energy += float((steps[..., 1:] * steps[..., :-1]).mul_(weights[:, lag:, 1:]).mean())
+    return max(energy, 1e-18)
+
+
+def _sharpness(blocks: Tensor, coarse: Tensor) -> float:
+    """From (1, h, w) pictures, one 4 times as coarse as the other. Empty sky shows only noise, and does not count."""
+    energy = smooth(differences(coarse).square().sum(0), 1.5)
+    weight = 1 / (1 + (_EMPTY**2 * energy.mean() * energy.max() + 1e-30) / energy.square())
+    weight = F.interpolate(weight[None], blocks.shape[1:])[0]
+    return (_edge_energy(blocks, 1, weight) / _edge_energy(blocks, 4, weight)) ** 0.5
 
 
 def _pool(picture: Tensor, cell: int) -> Tensor:
@@ -67,14 +85,14 @@ class FrameStatistics:
 
             grey = frame.sum(0, keepdim=True).sub_(len(frame) * low).div_(high - low or 1)
             blocks = _pool(grey, 2)
-            coarse = _rms_step(_pool(blocks, 4), 1) + 1e-9
+            coarse = _pool(blocks, 4)
             lines = grey[0, :: len(grey[0]) // 32 | 1]
             grain = float(lines.diff(n=2).square().mean().sqrt())
             pixels = frame.flatten()[:: frame.numel() // 4000 | 1].clone()
             change = float((pixels - before).abs().mean())
-            sharpness = _rms_step(blocks, 1) / (_rms_step(blocks, 4) + 1e-9)
+            sharpness = _sharpness(blocks, coarse)
             same = own in earlier, own == last
-            numbers.append((low, high, found is not None, sharpness, grain / coarse, change, *same))
+            numbers.append((low, high, found is not None, sharpness, grain / (_rms_step(coarse) + 1e-9), change, *same))
             earlier.add(own)
             last, before = own, pixels
             advance(1 / len(footage))

@@ -16,6 +16,7 @@ from turbulence.signal.filters import luma, smooth
 _PROBES = 7  # frames from which the key is chosen
 _BATCH = 32
 _MATCHED = 0.3  # a weaker correlation is chance
+_FLICKER = 0.25  # a place whose brightness changes by less may show the exposure
 _BLOCKS = 8  # along each side; turbulence hardly changes their brightness
 
 
@@ -51,20 +52,27 @@ def _compare(thumbnails: Tensor, clipped: Tensor, key: Tensor, key_clipped: Tens
     moved = warp(smooth(torch.cat([(thumbnails - zero) / unit, clipped[:, None].float()], 1), 1), flow, mode="bilinear")
     moved, spoilt, fixed = moved[:, :-1], moved[:, -1:] + smooth(key_clipped.float(), 1), smooth((key - zero) / unit, 1)
     inside = F.pad(torch.ones_like(key[0, 1:-1, 1:-1]), (1, 1, 1, 1)) * (clearance(flow) >= 1)
-    weight = usable = inside * ((spoilt < 0.05) + 1e-3)
+    black = -zero / unit
+    usable = inside * ((spoilt < 0.05) + 1e-3)
 
     def average(values: Tensor, weights: Tensor) -> Tensor:
         return (values * weights).sum((2, 3), keepdim=True) / weights.sum((2, 3), keepdim=True)
 
-    for _ in range(3):  # each round gives less weight to whatever crosses the scene
+    def robust(squares: Tensor, weights: Tensor) -> Tensor:
+        return usable / (1 + squares / (3 * average(squares.sqrt(), weights) + 1e-6) ** 2).square()
+
+    # Each round gives less weight to whatever crosses the scene. A large thing would pass for a change of contrast.
+    weight, change, allowed = usable, moved - fixed, _FLICKER * (moved.minimum(fixed) - black).abs()
+    for _ in range(3):
+        weight = robust(luma(F.relu((change - average(change, weight)).abs() - allowed).square()), weight)
+    for _ in range(3):
         mean, key_mean = average(moved, weight), average(fixed, weight)
         own, keys = moved - mean, fixed - key_mean
         spread, key_spread = (average(luma(one.square()), weight).sqrt() + 1e-6 for one in (own, keys))
         left = own * (key_spread / spread) - keys
         squares = luma(left.square())
-        weight = usable / (1 + squares / (3 * average(squares.sqrt(), weight) + 1e-6) ** 2).square()
+        weight = robust(squares, weight)
 
-    black = -zero / unit
     scaled = ((moved - black) * ((key_mean - black) / (mean - black))).nan_to_num(0, 0, 0) + black
     blocks = F.adaptive_avg_pool2d(torch.cat([moved - fixed, scaled - fixed, left], 1) * weight, _BLOCKS)
     return KeyFrameMatch(

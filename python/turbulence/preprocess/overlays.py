@@ -108,11 +108,15 @@ def find_overlays(fine: Stillness) -> Tensor:
 
 
 class Overlays:
-    """Takes an (H, W) mask's pixels out of (C, H, W) frames."""
+    """Takes overlays out of (C, H, W) frames: the (H, W) masks of those `found`, with their margin, and `named`."""
 
-    def __init__(self, mask: Tensor) -> None:
-        self.mask = mask
-        self._boxes = _parts(_widen(mask.numpy(), _SURROUND, _SURROUND))[1] if mask.any() else []
+    def __init__(self, found: Tensor, named: Tensor | None, margin: int) -> None:
+        self.mask = self.core = found
+        if found.any():
+            self.core = torch.from_numpy(~_widen(~found.numpy(), margin))
+        if named is not None:
+            self.mask, self.core = self.mask | named, self.core | named
+        self._boxes = _parts(_widen(self.mask.numpy(), _SURROUND, _SURROUND))[1] if self.mask.any() else []
 
     def fill(self, frame: Tensor) -> Tensor:
         """The frame, in the same type of number, with the scene around them drawn over them."""

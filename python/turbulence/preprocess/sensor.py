@@ -85,11 +85,9 @@ class Sensor:
         mend = Mender(torch.cat([lines, spots]), mean.shape)
         if line_count or len(spots):
             fine = Stillness(list(map(mend, fine.frames)), fine.settings)
-        overlays = find_overlays(fine)
-        if mask is not None:
-            overlays |= mask[rows, columns]
-        count = len(spots[~overlays[spots[:, 1], spots[:, 2]], 1:].unique(dim=0))
-        return cls(frames[0], (rows, columns), count, line_count, mend, Overlays(overlays))
+        overlays = Overlays(find_overlays(fine), None if mask is None else mask[rows, columns], fine.settings.margin)
+        count = len(spots[~overlays.mask[spots[:, 1], spots[:, 2]], 1:].unique(dim=0))
+        return cls(frames[0], (rows, columns), count, line_count, mend, overlays)
 
     def clean(self, frame: Tensor) -> Tensor:
         """A (C, H, W) frame's picture area without hot pixels or overlays, in the same type of number."""
@@ -100,11 +98,15 @@ class Sensor:
         """Whether there is anything for `put_back` to do."""
         return self.overlays.mask.shape != self.example.shape[1:] or bool(self.overlays.mask.any())
 
-    def put_back(self, picture: Tensor, frame: Tensor) -> Tensor:
-        """A restored picture area with the bars and overlays of a whole frame as it came in. 1 is white."""
+    def put_back(self, picture: Tensor, frame: Tensor, margin: bool = True) -> Tensor:
+        """A restored picture area with the bars and overlays of a whole frame as it came in. 1 is white.
+
+        The scene in an overlay's `margin` fits the picture only if that has the frame's view.
+        """
         whole = as_float(frame).to(picture.device)
         area = whole[:, self.area[0], self.area[1]]
-        area.copy_(area.where(self.overlays.mask.to(picture.device), as_float(picture)))
+        mask = self.overlays.mask if margin else self.overlays.core
+        area.copy_(area.where(mask.to(picture.device), as_float(picture)))
         return whole
 
     @property

@@ -14,6 +14,8 @@ from turbulence.preprocess.remarks import OCCLUDED, REPEATED, SOFT, UNLIKE, coun
 from turbulence.preprocess.sensor import Sensor
 from turbulence.preprocess.tone import Tone
 
+_SHAKEN = 6.0  # pixels rms, which the air alone hardly moves a whole picture
+
 
 @dataclass(frozen=True)
 class StillFrames:
@@ -43,6 +45,12 @@ class StillFrames:
 
     def read(self, positions: list[int]) -> Iterator[Tensor]:
         return map(self.sensor.clean, self.footage.read(positions))
+
+    @property
+    def sees_behind_overlays(self) -> bool:
+        """Whether the camera moves so far that some frames show what an overlay hides in others."""
+        shift = self.conditions.shift[self.conditions.valid]
+        return bool(self.sensor.overlays.mask.any() and shift.std(0, correction=0).norm() > _SHAKEN)
 
     def middle(self) -> Tensor:
         """The whole frame, as it came in, whose overlays the result shows: the valid one nearest the middle."""

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from turbkern import warp
-from turbulence.fusion.occlusion import occlusion_mask
+from turbulence.fusion.occlusion import OcclusionSettings, find_occlusions
 from turbulence.fusion.outliers import GUIDING, distrust
 from turbulence.fusion.stacking import StillStack, stack_still
 from turbulence.motion.registration import SHAKEN, RegistrationSettings
@@ -47,6 +48,7 @@ class AlignedFrames:
         self._black = (offset + gain * tone.low) * white(frames[0].dtype)
         self._range = gain * tone.span * white(frames[0].dtype)
         self._trust: Tensor | None = None
+        self.better_view: int | None = None  # which frame's, if what lingers needs it
         self._detail = torch.empty(0)  # the scene's slope, at cells
         if conditions.flickers:  # highlights that a bright frame lost are taken from the darker ones
             bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.valid].mean(1).quantile(0.25)
@@ -54,17 +56,25 @@ class AlignedFrames:
             lost = (self._aligned(torch.stack(clipped))[0] > 0.1) & bright.view(-1, 1, 1, 1)
             trust = distrust(None, lost)
             self._trust = None if trust is None else trust.clamp(min=GUIDING)
+        if still.sees_behind_overlays:
+            _, height, width = to_cells(frames[0].float()).shape
+            covered = F.adaptive_avg_pool2d(still.sensor.overlays.mask[None].float(), (height, width))
+            clear = 1 - self._aligned(covered.expand(len(frames), 1, -1, -1))[0]
+            self._trust = (clear**4).clamp(min=GUIDING + 0.01) * (1 if self._trust is None else self._trust)
 
     def _aligned(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         flow = (self._shifts / CELL)[..., None, None].expand(-1, -1, *cells.shape[2:])
         return warp(cells, flow, mode="bilinear"), clearance(flow) >= -0.25
 
-    def mask_occlusions(self) -> Tensor:
+    def mask_occlusions(self, settings: OcclusionSettings | None = None) -> Tensor:
         """Distrust whatever crosses the scene, and give the share of each frame that it hides: (T,)."""
         cells = torch.stack([to_cells(frame.float()) for frame in self._frames])
         aligned, seen = self._aligned((cells - self._black) / self._range)
         self._detail = squared_slope(luma(aligned).mean(0), 0.5).sqrt()
-        trust = occlusion_mask(aligned, seen if self._trust is None else seen & (self._trust > 0.5))
+        found = find_occlusions(
+            aligned, seen if self._trust is None else seen & (self._trust > 0.5), settings or OcclusionSettings()
+        )
+        trust, self.better_view = found.trust, found.view
         if trust is None:
             return torch.zeros(len(cells))
         self._trust = trust if self._trust is None else trust * self._trust

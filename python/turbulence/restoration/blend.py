@@ -11,4 +11,6 @@ def blend(frames: PreparedFrames, pieces: RestoredPieces) -> Tensor:
     """A whole (C, H, W) frame, with 1 as white."""
     still = frames.still
     picture = still.tone.undo(stitch(pieces.tiles, pieces.pictures, pieces.tiling))
-    return still.sensor.put_back(picture, still.middle()) if still.sensor.passes_on else picture
+    if not still.sensor.passes_on:
+        return picture
+    return still.sensor.put_back(picture, still.middle(), margin=not still.sees_behind_overlays)

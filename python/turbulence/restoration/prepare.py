@@ -1,7 +1,7 @@
 """The first stage: read every frame once, choose those to use, and hold the best."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -32,17 +32,21 @@ def prepare_frames(footage: Footage, mask: Tensor | None, settings: Settings, ta
     with tally.stages({"read": 1}).run("read"):
         still = StillFrames.of(footage, Sensor.of(footage, settings.stillness, mask), settings.selection)
         held = dict(zip(still.fitted, still.read(still.fitted), strict=True))
-        fitted, damaged = _align(still, held, settings.selection.bad_frames.most_hidden)
+        fitted, damaged = _align(still, held, settings)
         if damaged:  # the mean view and exposure are now those of the others
             still = still.without(damaged)
-            fitted, _ = _align(still, held, settings.selection.bad_frames.most_hidden)
+            fitted, _ = _align(still, held, settings)
+        if fitted.better_view is not None:
+            still = replace(still, conditions=still.conditions.seen_from(still.fitted[fitted.better_view]))
+            fitted, _ = _align(still, held, settings)
     return PreparedFrames(still, fitted)
 
 
-def _align(still: StillFrames, held: Mapping[int, Tensor], most_hidden: float) -> tuple[AlignedFrames, list[int]]:
+def _align(still: StillFrames, held: Mapping[int, Tensor], settings: Settings) -> tuple[AlignedFrames, list[int]]:
     """The fitted frames, and the positions of any few that prove, side by side, to be corrupt in part."""
     positions = still.fitted * (2 if len(still.fitted) == 1 else 1)  # a lone valid frame comes back as it is
     aligned = AlignedFrames(still, positions, [held[position] for position in positions])
-    hidden = aligned.mask_occlusions()
+    hidden = aligned.mask_occlusions(settings.occlusion)
+    most_hidden = settings.selection.bad_frames.most_hidden
     few = (hidden > hidden.max() / 10).sum() <= len(hidden) / 5
     return aligned, [position for position, share in zip(positions, hidden, strict=True) if few and share > most_hidden]

@@ -43,7 +43,7 @@ def _remarks(outcome: Outcome) -> list[str]:
     still, hidden = outcome.frames.still, outcome.pieces.hidden
     said, shift = still.remarks, still.conditions.shift[still.conditions.valid]
     if shift.square().mean().sqrt() > 1 + 1.5 * outcome.estimate.tilt_rms:
-        said.append(f"Followed the camera, which moved up to {shift.norm(dim=1).max():.0f} pixels from its mean view.")
+        said.append(f"Followed the camera, which moved up to {shift.norm(dim=1).max():.0f} pixels from the view shown.")
     if hidden >= 0.0005:
         said.append(f"Left out {hidden:.1%} of the pixels, where the scene was hidden or overexposed.")
     if outcome.estimate.share == 0:
