@@ -10,9 +10,17 @@ if TYPE_CHECKING:
     from turbulence import media
     from turbulence.evaluation import evaluate
     from turbulence.restoration import Restoration, VideoRestoration, restore_image, restore_video
-    from turbulence.simulation import RandomTurbulence, Simulation, SimulationSettings, simulate, simulate_stream
+    from turbulence.simulation import (
+        Camera,
+        RandomTurbulence,
+        Simulation,
+        SimulationSettings,
+        simulate,
+        simulate_stream,
+    )
 
 __all__ = [
+    "Camera",
     "InputError",
     "RandomTurbulence",
     "Restoration",
@@ -32,7 +40,7 @@ __all__ = [
 _HOMES = dict.fromkeys(("Restoration", "VideoRestoration", "restore_image", "restore_video"), "restoration")
 _HOMES |= {"evaluate": "evaluation"}
 _HOMES |= dict.fromkeys(
-    ("RandomTurbulence", "Simulation", "SimulationSettings", "simulate", "simulate_stream"), "simulation"
+    ("Camera", "RandomTurbulence", "Simulation", "SimulationSettings", "simulate", "simulate_stream"), "simulation"
 )
 
 

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from turbulence import media, simulate
+from turbulence import Camera, media, simulate
 
 LENS = "--aperture 0.1 --focal-length 1 --pixel-pitch 2.5e-6 --range 1000 --cn2 1e-14"
 
@@ -91,3 +92,13 @@ def test_no_output_flattens_thermal_counts(run, frames, output):
     np.save("counts.npy", frames[0, ..., 1].astype(np.uint16) + 7000)
     outcome = run(f"simulate counts.npy -o {output} --d-over-r0 2")
     assert (outcome.status, "would flatten" in outcome.err) == (2, True)
+
+
+def test_a_camera_and_an_exposure_give_what_python_does(run, frames):
+    steps = "--lens 0.6 --shot-noise 0.01 --mosaic GRBG --gamma 2.2 --denoise 0.01 --sharpen 1 --sharpen-radius 2"
+    air = "--d-over-r0 2 --wind 0.2,0 --exposure-time 0.01 --rate 50 --frames 0:4"
+    outcome = run(f"simulate in -o out.mkv {air} {steps} --resize 1.5 --compress h264 --quality 30")
+    assert "4 frames of 72 x 60" in outcome.out
+    sensor = Camera(lens=0.6, shot_noise=0.01, bayer="GRBG", gamma=2.2, denoise=0.01, sharpen=1, sharpen_radius=2)
+    camera = replace(sensor, resize=1.5, codec="h264", quality=30)
+    assert (read("out.mkv") == simulate(frames[:4], d_over_r0=2, wind=(0.2, 0), exposure=0.5, camera=camera)).all()

@@ -23,6 +23,7 @@ def _number(panel: str, metavar: str, text: str, default: str | bool = False) ->
 
 
 _AIR, _PHYSICAL, _TIME, _MODEL = "The air", "Or the air from physical values, in SI units", "Time", "The model"
+_CAMERA = "The camera"
 
 
 def simulate(
@@ -50,6 +51,10 @@ def simulate(
     boiling: Annotated[
         float | None, _number(_TIME, "B", "The correlation lost each frame, 0 to 1.", "0 with wind, or else 1")
     ] = None,
+    exposure: Annotated[
+        float | None, _number(_TIME, "SHARE", "Of the time between frames, with wind or boiling.", "an instant")
+    ] = None,
+    exposure_time: Annotated[float | None, _number(_TIME, "S", "The same in seconds.")] = None,
     tilt: Annotated[bool, Option(help="Move the picture.", rich_help_panel=_MODEL)] = True,
     blur: Annotated[bool, Option(help="Blur the picture.", rich_help_panel=_MODEL)] = True,
     scatter: Annotated[
@@ -57,6 +62,24 @@ def simulate(
     ] = True,
     psf: Annotated[Literal["p2s", "exact"], Option(help="exact is slower.", rich_help_panel=_MODEL)] = "p2s",
     noise: Annotated[float, _number(_MODEL, "SIGMA", "The sensor's noise, as a share of white.", True)] = 0.0,
+    lens: Annotated[float | None, _number(_CAMERA, "PIXELS", "The standard deviation of the lens's blur.")] = None,
+    shot_noise: Annotated[float | None, _number(_CAMERA, "SIGMA", "The light's own noise, at white.")] = None,
+    mosaic: Annotated[
+        Literal["RGGB", "GRBG", "GBRG", "BGGR"] | None,
+        Option(help="Sample colour through this Bayer mosaic.", rich_help_panel=_CAMERA),
+    ] = None,
+    gamma: Annotated[
+        float | None, _number(_CAMERA, "G", "The tone curve of input and output; 2.4 is sRGB.", "1")
+    ] = None,
+    denoise: Annotated[float | None, _number(_CAMERA, "SIGMA", "Smooth away fine detail fainter than this.")] = None,
+    sharpen: Annotated[float | None, _number(_CAMERA, "S", "The amount of an unsharp mask.")] = None,
+    sharpen_radius: Annotated[float | None, _number(_CAMERA, "PIXELS", "Its radius.", "1")] = None,
+    resize: Annotated[float | None, _number(_CAMERA, "S", "The frames' size, relative to the input's.", "1")] = None,
+    compress: Annotated[
+        Literal["h264", "hevc", "jpeg"] | None,
+        Option(help="Pass the frames through this codec, whatever the output is.", rich_help_panel=_CAMERA),
+    ] = None,
+    quality: Annotated[float | None, _number(_CAMERA, "N", "Its CRF, or JPEG's quality.", "23, or 85")] = None,
     count: Annotated[int | None, Option(metavar="N", help="The frames to make of a still.", show_default="1")] = None,
     frames: Frames = ":",
     bayer: Bayer = None,
@@ -109,14 +132,26 @@ def simulate(
     settings |= {"wavelength": wavelength, "range": distance, "cn2": cn2}
     settings |= {"wind": _parse_pair("--wind", wind), "wind_speed": _parse_pair("--wind-speed", wind_speed)}
     settings |= {"boiling": boiling, "tilt": tilt, "blur": blur, "scatter": scatter, "psf": psf, "noise": noise}
-    if wind_speed is not None:
+    settings |= {"exposure": exposure, "exposure_time": exposure_time}
+    steps: dict[str, Any] = {
+        "lens": lens,
+        "shot_noise": shot_noise,
+        "bayer": mosaic,
+        "gamma": gamma,
+        "denoise": denoise,
+    }
+    steps |= {"sharpen": sharpen, "sharpen_radius": sharpen_radius, "resize": resize}
+    steps |= {"codec": compress, "quality": quality}
+    camera = turbulence.Camera(**{name: value for name, value in steps.items() if value is not None})
+    settings["camera"] = None if camera == turbulence.Camera() else camera
+    if wind_speed is not None or exposure_time is not None:
         settings["frame_rate"] = float(clip.playback(selection).rate) if rate is None else rate
     air = _describe(turbulence.SimulationSettings(**settings))
     source = checked(first) if available == 1 else map(checked, clip.select(selection))
     settings |= {"count": count, "seed": seed, "device": device, "bit_depth": depth, "truth": truth is not None}
     made: Iterator[Any] = turbulence.simulate_stream(source, **settings)
 
-    like = first if depth is None else np.empty_like(first, f"uint{depth}")
+    like = np.zeros(camera.recorded_size(first.shape) + first.shape[2:], f"uint{depth}" if depth else first.dtype)
     timing: dict[str, Any] = {"source": clip, "frames": selection} if count is None else {}
     with ExitStack() as stack:
         record = None if truth is None else stack.enter_context(open_archive(Path(truth)))

@@ -73,17 +73,18 @@ class Weather:
     def __init__(self, wind: tuple[float, float], boiling: float, generator: torch.Generator) -> None:
         self._generator, self._kept, self._last = generator, 1 - boiling, torch.empty(0)
         if self._kept:
-            cycles = torch.tensor(wind, dtype=torch.float64) @ plane_waves().frequency
-            self._turn = self._kept * torch.exp(-2j * math.pi * cycles)
+            self._cycles = torch.tensor(wind, dtype=torch.float64) @ plane_waves().frequency
 
-    def next(self, count: int) -> Tensor:
-        """(count, WAVES, 2)."""
+    def next(self, count: int, interval: float = 1) -> Tensor:
+        """(count, WAVES, 2), each that many frames after the last."""
         noise = torch.stack([white_waves(self._generator) for _ in range(count)])
         if self._kept:
+            kept = self._kept**interval
+            turn = kept * torch.exp(-2j * math.pi * interval * self._cycles)
             for frame in torch.view_as_complex(noise):
                 # In double precision, so that a million turns change no amplitude.
                 fresh = frame.to(torch.complex128)
                 old = len(self._last) > 0
-                self._last = self._turn * self._last + math.sqrt(1 - self._kept**2) * fresh if old else fresh
+                self._last = turn * self._last + math.sqrt(1 - kept**2) * fresh if old else fresh
                 frame.copy_(self._last)
         return noise

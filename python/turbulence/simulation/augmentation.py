@@ -2,8 +2,8 @@
 
 import math
 import pickle
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +13,12 @@ from torch.utils.data import get_worker_info
 
 from turbulence.errors import InputError, require_within
 from turbulence.pixels import Kind, as_float
+from turbulence.simulation.camera import Camera
 from turbulence.simulation.distortion import Distortion, Distortions
 from turbulence.simulation.settings import FASTEST_WIND, SimulationSettings, require_number, require_seed
 
 Range = float | Sequence[float]
+_STEPS = [field.name for field in fields(Camera)]
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Draw:
         return tilt.view(*self.leading, *tilt.shape[2:])
 
     def __call__(self, images: Tensor) -> Tensor:
-        """Tilt, blur and noise, the same each time. uint8 and uint16 are rounded and clipped; floats are neither."""
+        """Tilt, blur, noise and any camera, the same each time. uint8 and uint16 are rounded and clipped."""
         if self._checked(images).dtype in (torch.uint8, torch.uint16):
             return torch.as_tensor(Kind(images.dtype, images.device, True).export(self(as_float(images))))
         return self._on_floats(Distortion.__call__, images)
@@ -71,7 +73,8 @@ class Draw:
 
     def _each(self, method: Callable[[Distortion, Tensor], Tensor], images: Tensor) -> Tensor:
         clips = images.reshape(len(self.samples), -1, *images.shape[-3:])
-        return torch.stack([method(*pair) for pair in zip(self.samples, clips, strict=True)]).view(images.shape)
+        made = torch.stack([method(*pair) for pair in zip(self.samples, clips, strict=True)])
+        return made.view(*self.leading, *made.shape[-3:])
 
 
 class _Adjoint(torch.autograd.Function):
@@ -93,8 +96,9 @@ class RandomTurbulence(nn.Module):
     """Gives each sample turbulence of its own, with settings drawn uniformly from (low, high) ranges.
 
     It takes (C, H, W) or (N, C, H, W). With `video`, it takes (T, C, H, W) or (N, T, C, H, W), and a clip's frames
-    share their settings and their air. `wind` is a speed, whose direction is random. `SimulationSettings` describes
-    the rest. Randomness comes from `generator`, or else from torch's global one.
+    share their settings and their air. `wind` is a speed, whose direction is random. `camera` is a `Camera`, or its
+    fields by name, as numbers or ranges. `SimulationSettings` describes the rest.
+    Randomness comes from `generator`, or else from torch's global one.
 
     >>> augment = RandomTurbulence(d_over_r0=(0.5, 4), noise=(0, 0.01))
     >>> images, labels = torch.rand(2, 3, 32, 48), torch.randint(5, (2, 32, 48))
@@ -117,21 +121,33 @@ class RandomTurbulence(nn.Module):
         blur: bool = True,
         scatter: bool = True,
         psf: Literal["p2s", "exact"] = "p2s",
+        exposure: Range | None = None,
+        camera: Camera | Mapping[str, Any] | None = None,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
         given = {"d_over_r0": d_over_r0, "sampling": sampling, "footprint": footprint, "noise": noise}
         motion = {name: value for name, value in (("wind", wind), ("boiling", boiling)) if value is not None}
-        if motion and not video:
+        if exposure is not None:
+            motion["exposure"] = exposure
+        elif motion and not video:
             raise InputError(f"{' and '.join(motion)} would go unused: give video=True, and clips of (T, C, H, W)")
         self.ranges = {name: _range(name, value) for name, value in (given | motion).items()}
         self.switches: dict[str, Any] = {"tilt": tilt, "blur": blur, "scatter": scatter, "psf": psf}
         self.video, self.generator = video, generator
+        self.camera, camera_ranges = _camera_and_ranges(camera)
+        self.ranges |= camera_ranges
         for speed in self.ranges.get("wind", ()):
             require_within("wind", speed, 0, FASTEST_WIND)
         lows, highs = ({name: ends[end] for name, ends in self.ranges.items()} for end in (0, 1))
         if wind is not None:  # It contradicts boiling only if that is always 1.
             lows["wind"] = highs.pop("wind")
+        if exposure is not None:  # So does an exposure.
+            lows["exposure"] = highs.pop("exposure")
+            require_within("exposure", self.ranges["exposure"][0], 0, 1)
+        if "sharpen_radius" in lows and "sharpen" in lows:  # It is unused only if that is always 0.
+            require_within("sharpen", lows["sharpen"], 0)
+            lows["sharpen"] = highs["sharpen"]
         for values in lows, highs:
             self._settings(values, direction=0)
 
@@ -174,19 +190,22 @@ class RandomTurbulence(nn.Module):
         return Draw(tuple(samples), leading)
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in (self.ranges | self.switches).items())
+        camera = {"camera": self.camera} if self.camera else {}
+        return ", ".join(f"{name}={value!r}" for name, value in (self.ranges | self.switches | camera).items())
 
     def __getstate__(self) -> dict[str, Any]:
         """A generator's state goes as bytes. As a tensor, it would be freed before a spawned worker could read it."""
         return super().__getstate__() | {"generator": pickle.dumps(self.generator)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"generator": pickle.loads(state["generator"])})
+        super().__setstate__({"camera": None} | state | {"generator": pickle.loads(state["generator"])})
 
     def _settings(self, values: dict[str, Any], direction: float) -> SimulationSettings:
         if "wind" in values:
             values = values | {"wind": (values["wind"] * math.cos(direction), values["wind"] * math.sin(direction))}
-        return SimulationSettings(**values, **self.switches)
+        steps = {name: value for name, value in values.items() if name in _STEPS}
+        air = {name: value for name, value in values.items() if name not in steps}
+        return SimulationSettings(**air, **self.switches, camera=self.camera and replace(self.camera, **steps))
 
     def _random(self, generator: torch.Generator | None, seed: int | None) -> np.random.Generator:
         if seed is not None:
@@ -211,6 +230,21 @@ def _range(name: str, value: Any) -> tuple[float, float]:
     if len(ends) != 2 or ends[0] > ends[1]:
         raise InputError(f"{name} must be a number or a range (low, high), got {value}")
     return ends[0], ends[1]
+
+
+def _camera_and_ranges(
+    given: Camera | Mapping[str, Any] | None,
+) -> tuple[Camera | None, dict[str, tuple[float, float]]]:
+    """The steps that are fixed, and the ranges of the others."""
+    if not isinstance(given, Mapping):
+        return given, {}
+    if unknown := [name for name in given if name not in _STEPS]:
+        raise InputError(f"a camera has no {unknown[0]!r}; its steps are {', '.join(_STEPS)}")
+    ranged = [name for name, value in given.items() if isinstance(value, tuple | list)]
+    if fixed := [name for name in ranged if name in ("resize", "bayer", "codec")]:
+        raise InputError(f"{fixed[0]} must be one value for the whole batch, got {given[fixed[0]]}")
+    camera = Camera(**{name: value for name, value in given.items() if name not in ranged})
+    return camera, {name: _range(name, given[name]) for name in ranged}
 
 
 def _maps(strength: Tensor | None, count: int, size: tuple[int, int]) -> Sequence[Tensor | None]:

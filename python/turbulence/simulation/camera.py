@@ -1,11 +1,13 @@
 """What a camera does to the light that has crossed the air: lens, sensor, tone curve, processing and codec."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from turbulence.errors import InputError
 from turbulence.media.bayer import demosaic
 from turbulence.signal.filters import smooth
 from turbulence.signal.gamma import from_light
@@ -44,7 +46,7 @@ class Camera:
         mosaic = self.bayer if light.shape[1] == 3 else None
         samples = _sample(light, mosaic) if mosaic else light
         if self.read_noise or self.shot_noise:
-            spread = samples.clamp(min=0).mul_(self.shot_noise**2).add_(self.read_noise**2).sqrt_()
+            spread = samples.detach().clamp(min=0).mul_(self.shot_noise**2).add_(self.read_noise**2).sqrt_()
             samples = samples.addcmul(spread, torch.randn(samples.shape, generator=generator).to(samples))
         samples = samples.clamp(0, 1)
         if mosaic:
@@ -56,7 +58,27 @@ class Camera:
             frames = frames - detail / (1 + smooth(detail.square(), 1) / self.denoise**2)
         if self.sharpen:
             frames = frames.lerp(smooth(frames, self.sharpen_radius), -self.sharpen)
-        return resize(frames, [round(self.resize * side) for side in frames.shape[-2:]]).clamp(0, 1)
+        return resize(frames, self.recorded_size(frames.shape[-2:])).clamp(0, 1)
+
+    def recorded_size(self, size: Sequence[int]) -> tuple[int, int]:
+        """The height and width of the frames, for a sensor of that size."""
+        return round(self.resize * size[0]), round(self.resize * size[1])
+
+    def check_light(self, light: Tensor) -> None:
+        """Refuse (..., C, H, W) pictures that these steps can't take."""
+        channels, height, width = light.shape[-3:]
+        if self.bayer and (channels != 3 or min(height, width) < 2):
+            raise InputError(
+                f"bayer needs RGB pictures of at least 2 x 2, got {channels} x {height} x {width} (C x H x W)"
+            )
+        if self.codec and channels not in (1, 3):
+            raise InputError(f"codec needs grey or RGB pictures, got {channels} channels")
+        if min(self.recorded_size((height, width))) < 1:
+            raise InputError(f"resize {self.resize:g} leaves nothing of pictures of {width} x {height}")
+        if (self.bayer or self.codec) and light.requires_grad and torch.is_grad_enabled():
+            raise InputError(
+                f"no gradient flows back through {'bayer' if self.bayer else 'codec'}: detach the pictures"
+            )
 
     def store(self, frames: Tensor) -> Tensor:
         """Developed frames as the codec gives them back."""

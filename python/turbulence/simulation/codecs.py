@@ -1,6 +1,9 @@
 """Frames through a real encoder and back, in memory."""
 
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,47 +11,62 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 _ENCODERS: dict[str, tuple[str, dict[str, str]]] = {
-    "h264": ("libx264", {}),
+    "h264": ("libx264", {"x264-params": "cpu-independent=1"}),  # or the same frames may come out differently
     "hevc": ("libx265", {"x265-params": "log-level=none:pools=none"}),
 }
+_SMALLEST = 80  # pixels; x265 writes past its buffers in frames up to 48 wide, and is not repeatable up to 64
+Levels = NDArray[np.uint8]  # (H, W, C)
 
 
-def _through_jpeg(frames: NDArray[np.uint8], quality: float) -> list[NDArray[np.uint8]]:
+def _through_jpeg(frame: Levels, quality: float) -> Levels:
     import cv2
 
-    packed = (cv2.imencode(".jpg", frame[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, round(quality)])[1] for frame in frames)
-    return [np.atleast_3d(np.asarray(cv2.imdecode(one, cv2.IMREAD_UNCHANGED)))[..., ::-1] for one in packed]
+    packed = cv2.imencode(".jpg", frame[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, round(quality)])[1]
+    return np.atleast_3d(np.asarray(cv2.imdecode(packed, cv2.IMREAD_UNCHANGED)))[..., ::-1]
 
 
-def _through_video(frames: NDArray[np.uint8], codec: str, crf: float) -> list[NDArray[np.uint8]]:
+def _through_video(frames: Iterator[Levels], codec: str, crf: float) -> Iterator[Levels]:
     import av
 
-    _, height, width, channels = frames.shape
-    frames = np.pad(frames, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge")  # chroma is halved
+    first = next(frames)
+    height, width, channels = first.shape
+    below, beside = (max(side % 2, _SMALLEST - side) for side in (height, width))  # chroma is halved
     name, options = _ENCODERS[codec]
     encoder, decoder = av.CodecContext.create(name, "w"), av.CodecContext.create(codec, "r")
     assert isinstance(encoder, av.VideoCodecContext)
     assert isinstance(decoder, av.VideoCodecContext)
-    encoder.height, encoder.width = frames.shape[1:3]
+    encoder.height, encoder.width = height + below, width + beside
     encoder.pix_fmt, encoder.time_base, encoder.framerate = "yuv420p", Fraction(1, 25), Fraction(25)
     encoder.thread_count = decoder.thread_count = 1  # the result would depend on it
     encoder.options = {"crf": f"{crf:g}", "preset": "faster", **options}
-    layout, packets = "rgb24" if channels == 3 else "gray", []
-    for number, frame in enumerate(frames):
-        picture = av.VideoFrame.from_ndarray(frame if channels == 3 else frame[..., 0], layout)
-        picture.pts = number
-        packets += encoder.encode(picture)
-    decoded = [picture for packet in (*packets, *encoder.encode(None), None) for picture in decoder.decode(packet)]
-    return [
-        np.atleast_3d(np.asarray(picture.to_ndarray(format=layout), np.uint8))[:height, :width] for picture in decoded
-    ]
+    layout = "rgb24" if channels == 3 else "gray"
+
+    def packets() -> Iterator["av.Packet[Any] | None"]:
+        for number, frame in enumerate(chain([first], frames)):
+            padded = np.pad(frame, ((0, below), (0, beside), (0, 0)), "edge")
+            picture = av.VideoFrame.from_ndarray(padded if channels == 3 else padded[..., 0], layout)
+            picture.pts = number
+            yield from encoder.encode(picture)
+        yield from (*encoder.encode(None), None)
+
+    for packet in packets():
+        for picture in decoder.decode(packet):
+            yield np.atleast_3d(np.asarray(picture.to_ndarray(format=layout), np.uint8))[:height, :width]
+
+
+def compress_stream(frames: Iterable[Tensor], codec: str, quality: float | None) -> Iterator[Tensor]:
+    """(C, H, W) frames in [0, 1] as bytes on the CPU, after "jpeg" at that quality, or "h264" or "hevc" at that CRF.
+
+    A video codec reads a few dozen frames ahead.
+    """
+    levels = ((255 * frame).round_().byte().permute(1, 2, 0).contiguous().cpu().numpy() for frame in frames)
+    if codec == "jpeg":
+        decoded: Iterator[Levels] = (_through_jpeg(frame, 85 if quality is None else quality) for frame in levels)
+    else:
+        decoded = _through_video(levels, codec, 23 if quality is None else quality)
+    return (torch.from_numpy(frame.transpose(2, 0, 1).copy()) for frame in decoded)
 
 
 def compress(frames: Tensor, codec: str, quality: float | None) -> Tensor:
-    """(T, C, H, W) frames in [0, 1], after "jpeg" at that quality, or "h264" or "hevc" at that CRF."""
-    levels = (255 * frames).round_().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
-    if codec == "jpeg":
-        decoded = _through_jpeg(levels, 85 if quality is None else quality)
-    else:
-        decoded = _through_video(levels, codec, 23 if quality is None else quality)
-    return torch.from_numpy(np.stack(decoded)).permute(0, 3, 1, 2).contiguous().to(frames) / 255
+    """`compress_stream` from (T, C, H, W) floats to the same."""
+    return torch.stack(list(compress_stream(frames, codec, quality))).to(frames) / 255

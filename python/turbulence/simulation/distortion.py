@@ -1,10 +1,13 @@
 """What the air does to some frames, drawn once and applied as often as needed."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from turbkern import warp
@@ -13,7 +16,9 @@ from turbulence.optics.model import Blur, tilt_then_blur
 from turbulence.optics.resampling import displace, pixel_grid
 from turbulence.optics.waves import Weather
 from turbulence.optics.zernike import TILT_MODES
+from turbulence.signal.gamma import to_light
 from turbulence.simulation.air import Air
+from turbulence.simulation.camera import Camera
 from turbulence.simulation.settings import SimulationSettings
 from turbulence.torch_state import plain_torch
 
@@ -32,9 +37,15 @@ class Distortion:
     spacing: int
     blur: Blur | None
     noise_seeds: tuple[int, ...]
+    instants: Callable[[], Iterator["Distortion"]] | None = None
+    """Those of an exposure, which are made as they are needed. `tilt` and `zernike` are then their means."""
 
     def linear(self, pictures: Tensor) -> Tensor:
         """Tilt and blur, with no noise."""
+        if self.instants:
+            return (
+                reduce(torch.add, (instant.linear(pictures) for instant in self.instants())) / self.settings.shutter[1]
+            )
         with torch.autocast(pictures.device.type, enabled=False):
             if self.blur is None:
                 return displace(pictures, self.tilt.to(pictures.dtype))
@@ -43,6 +54,13 @@ class Distortion:
             return tilt_then_blur(pictures, self.tilt.to(pictures.dtype), blur, self.settings.scatter)
 
     def __call__(self, pictures: Tensor) -> Tensor:
+        frames, camera = self.uncompressed(pictures), self.settings.camera
+        return camera.store(frames) if camera else frames
+
+    def uncompressed(self, pictures: Tensor) -> Tensor:
+        """Everything but the camera's codec, which takes all of a clip's frames together."""
+        if camera := self.settings.camera:
+            return self._developed(pictures, camera)
         frames = self.linear(pictures)
         if not self.settings.noise:
             return frames
@@ -51,9 +69,21 @@ class Distortion:
             each.normal_(0, float(self.settings.noise), generator=generator.manual_seed(seed))
         return noise.add_(frames)
 
+    def _developed(self, pictures: Tensor, camera: Camera) -> Tensor:
+        camera.check_light(pictures)
+        camera = replace(camera, read_noise=math.hypot(camera.read_noise, self.settings.noise))
+        light = self.linear(pictures if camera.gamma == 1 else to_light(pictures, camera.gamma))
+        generators = (torch.Generator().manual_seed(seed) for seed in self.noise_seeds)
+        with torch.autocast(pictures.device.type, enabled=False):
+            frames = [camera.develop(*pair) for pair in zip(light.float().split(1), generators, strict=True)]
+        return torch.cat(frames).to(light.dtype)
+
     def move_labels(self, labels: Tensor) -> Tensor:
         """(T, C, H, W) of any type, moved by the tilt alone, each pixel to take the nearest one's value."""
         x, y = warp(pixel_grid(self.tilt)[None], self.tilt, "nearest").long().split(1, 1)
+        if camera := self.settings.camera:
+            size = camera.recorded_size(labels.shape[-2:])
+            x, y = (F.interpolate(one.double(), size, mode="nearest-exact").long() for one in (x, y))
         frame, channel = (torch.arange(length, device=labels.device) for length in labels.shape[:2])
         return labels[frame[:, None, None, None], channel[:, None, None], y, x]
 
@@ -74,15 +104,26 @@ class Distortions:
 
     @plain_torch()
     def next(self, count: int) -> Distortion:
-        air, settings, noise = self._air, self._settings, self._weather.next(count).to(self._device)
+        (exposure, instants), seeds = self._settings.shutter, tuple(next(self._seeds) for _ in range(count))
+        if not exposure:
+            return self._of(self._weather.next(count), seeds)
+        step = exposure / instants
+        waits = (1 - exposure + step, 1), (step, instants - 1)
+        noise = torch.stack(
+            [torch.cat([self._weather.next(many, wait) for wait, many in waits]) for _ in range(count)], 1
+        )
+        return replace(self._of(noise.mean(0), seeds, blurs=False), instants=partial(map, self._of, noise))
+
+    @plain_torch()
+    def _of(self, noise: Tensor, seeds: tuple[int, ...] = (), blurs: bool = True) -> Distortion:
+        air, settings, noise = self._air, self._settings, noise.to(self._device)
         zernike = air.coefficients(noise)
         if not settings.tilt:
             zernike[:, : len(TILT_MODES)] = 0
         if not settings.blur:
             zernike[:, len(TILT_MODES) :] = 0
-        tilt = air.tilt(noise) if settings.tilt else noise.new_zeros(count, 2, *self._size)
-        blur = air.blur(zernike) if settings.blur else None
-        seeds = tuple(next(self._seeds) for _ in range(count))
+        tilt = air.tilt(noise) if settings.tilt else noise.new_zeros(len(noise), 2, *self._size)
+        blur = air.blur(zernike) if settings.blur and blurs else None
         return Distortion(settings, tilt, zernike, air.modes, air.spacing, blur, seeds)
 
 

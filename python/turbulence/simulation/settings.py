@@ -12,11 +12,24 @@ import torch
 from torch import Tensor
 
 from turbulence.errors import InputError, require_within
+from turbulence.media.bayer import PATTERNS
 from turbulence.optics.parameters import STRONGEST, Optics
 from turbulence.pixels import Pictures
+from turbulence.simulation.camera import Camera
 
 GREEN = 525e-9  # metres
 FASTEST_WIND = 1000  # apertures a frame
+_INSTANT = 0.05  # apertures of wind, or correlation lost to boiling, between the instants of an exposure
+_MOST_INSTANTS = 32
+_CAMERA_RANGES: dict[str, tuple[float, float]] = {
+    "lens": (0, 32),
+    "read_noise": (0, 1),
+    "shot_noise": (0, 1),
+    "gamma": (1, 4),
+    "denoise": (0, 1),
+}
+_CAMERA_RANGES |= {"sharpen": (0, 10), "sharpen_radius": (0.1, 32), "resize": (0.125, 8)}
+_QUALITIES = {"h264": (0, 51), "hevc": (0, 51), "jpeg": (1, 100)}
 _NEEDED = ("aperture", "focal_length", "pixel_pitch", "range", "cn2")
 _RELATIVE = ("d_over_r0", "sampling", "footprint")
 
@@ -49,6 +62,11 @@ class SimulationSettings:
     boiling: float | None = None
     """The correlation lost each frame, apart from wind. If not given, 0 with wind, and otherwise 1: independent."""
 
+    exposure: float | None = None
+    """The share of the time between frames for which the shutter is open. It needs wind or boiling."""
+    exposure_time: float | None = None
+    """The same in seconds, which needs `frame_rate`."""
+
     tilt: bool = True
     blur: bool = True
     scatter: bool = True
@@ -56,9 +74,20 @@ class SimulationSettings:
     psf: Literal["p2s", "exact"] = "p2s"
     noise: float = 0.0
     """The sensor's standard deviation, as a share of white."""
+    camera: Camera | None = None
+    """What records the light. Its noise adds to `noise`."""
 
     def __post_init__(self) -> None:
-        for name in ("sampling", "footprint", *_NEEDED, "wavelength", "frame_rate", "boiling"):
+        for name in (
+            "sampling",
+            "footprint",
+            *_NEEDED,
+            "wavelength",
+            "frame_rate",
+            "boiling",
+            "exposure",
+            "exposure_time",
+        ):
             if getattr(self, name) is not None:
                 require_number(name, getattr(self, name))
         require_within("noise", require_number("noise", self.noise), 0, 1)
@@ -71,7 +100,9 @@ class SimulationSettings:
             raise InputError("tilt and blur are both off, which leaves nothing to simulate")
         if self.psf == "exact" and not self.blur:
             raise InputError("psf 'exact' would go unused: blur is off")
-        _ = self.optics, self.motion
+        if self.camera is not None:
+            _check_camera(self.camera)
+        _ = self.optics, self.motion, self.shutter
 
     @functools.cached_property
     def optics(self) -> Optics:
@@ -111,8 +142,8 @@ class SimulationSettings:
             _require_positive("frame_rate", self.frame_rate)
             x, y = (speed / self.aperture / self.frame_rate for speed in _vector("wind_speed", self.wind_speed))
             wind = x, y
-        elif self.frame_rate is not None:
-            raise InputError("frame_rate would go unused: only wind_speed needs it")
+        elif self.frame_rate is not None and self.exposure_time is None:
+            raise InputError("frame_rate would go unused: only wind_speed and exposure_time need it")
         boiling = float(wind is None) if self.boiling is None else float(self.boiling)
         require_within("boiling", boiling, 0, 1)
         speed = 0 if wind is None else math.hypot(*wind)
@@ -120,6 +151,26 @@ class SimulationSettings:
         if speed and boiling == 1:
             raise InputError("wind contradicts a boiling of 1, which makes frames independent: give from 0 to below 1")
         return wind or (0.0, 0.0), boiling
+
+    @functools.cached_property
+    def shutter(self) -> tuple[float, int]:
+        """The exposure in frames, and the number of instants whose mean stands for it."""
+        name, exposure = "exposure", float(self.exposure or 0)
+        if self.exposure_time is not None:
+            if self.exposure is not None:
+                raise InputError("exposure and exposure_time contradict: give one")
+            if self.frame_rate is None:
+                raise InputError("exposure_time needs frame_rate; without it, give exposure, as a share of a frame")
+            _require_positive("frame_rate", self.frame_rate)
+            name, exposure = "exposure_time times frame_rate", round(float(self.exposure_time * self.frame_rate), 6)
+        require_within(name, exposure, 0, 1)
+        wind, boiling = self.motion
+        if not exposure:
+            return 0, 1
+        if boiling == 1:
+            raise InputError("an exposure needs to know how fast the air changes: give wind, or a boiling below 1")
+        change = exposure * (math.hypot(*wind) - math.log(1 - boiling))
+        return exposure, min(max(math.ceil(change / _INSTANT), 2), _MOST_INSTANTS)
 
     def _given(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self, name) is not None]
@@ -136,6 +187,24 @@ class SimulationSettings:
             return Optics.from_physical(**values)
         except InputError as error:
             raise InputError(f"{error} from the physical values; are they all in SI units?") from None
+
+
+def _check_camera(camera: Camera) -> None:
+    if not isinstance(camera, Camera):
+        raise InputError(f"camera must be a turbulence.Camera, got {type(camera).__name__}")
+    for name, ends in _CAMERA_RANGES.items():
+        require_within(name, require_number(name, getattr(camera, name)), *ends)
+    for name, choices in ("bayer", PATTERNS), ("codec", tuple(_QUALITIES)):
+        if getattr(camera, name) not in (None, *choices):
+            raise InputError(f"{name} must be one of {', '.join(choices)}, got {getattr(camera, name)!r}")
+    if camera.sharpen_radius != 1 and not camera.sharpen:
+        raise InputError("sharpen_radius would go unused: sharpen is 0")
+    if camera.quality is not None:
+        if camera.codec is None:
+            raise InputError("quality would go unused: the camera has no codec")
+        require_within(
+            f"the quality of {camera.codec}", require_number("quality", camera.quality), *_QUALITIES[camera.codec]
+        )
 
 
 def require_number(name: str, value: object) -> float:

@@ -1,8 +1,9 @@
 """`simulate`: the caller's pictures in, and frames of the same kind out."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 from turbulence.errors import InputError
 from turbulence.media.formats import MAX_FRAMES
 from turbulence.pixels import Kind, Pictures, as_float, as_tensor, choose_device, is_one_picture, require_bit_depth
+from turbulence.simulation.codecs import compress_stream
 from turbulence.simulation.distortion import Distortions
 from turbulence.simulation.settings import SimulationSettings, require_seed, require_whole
 
@@ -50,6 +52,8 @@ def simulate(pictures: Source, *, truth: bool = False, **options: Any) -> Pictur
         d_over_r0, sampling, footprint: the optics, or else
         aperture, focal_length, pixel_pitch, wavelength, range, cn2: the same in SI units.
         wind, wind_speed, frame_rate, boiling: how frames follow each other; independently, if not given.
+        exposure, exposure_time: how long the shutter is open, in frames or in seconds; an instant, if not given.
+        camera: a `Camera`: lens, sensor, tone curve, processing and codec.
         tilt, blur, scatter, psf, noise: the parts of the model. `SimulationSettings` describes each of these.
 
     >>> simulate(torch.rand(3, 32, 48), d_over_r0=2, count=4).shape
@@ -71,7 +75,7 @@ def simulate_stream(pictures: Source, *, truth: Literal[False] = False, **option
 @overload
 def simulate_stream(pictures: Source, *, truth: Literal[True], **options: Any) -> Iterator[Simulation]: ...
 def simulate_stream(pictures: Source, *, truth: bool = False, **options: Any) -> Iterator[Pictures | Simulation]:
-    """The frames of `simulate`, one at a time and in bounded memory. It reads a few small frames ahead.
+    """The frames of `simulate`, one at a time and in bounded memory. It reads a few frames ahead.
 
     >>> [frame.shape for frame in simulate_stream((np.ones((4, 6)) for _ in range(2)), d_over_r0=1)]
     [(4, 6), (4, 6)]
@@ -123,15 +127,41 @@ def _batches(
             yield _finite(_join(batch), done), len(batch)
             done += len(batch)
 
-    def run(scenes: Tensor, length: int) -> tuple[Pictures, Simulation | None]:
+    def run(scenes: Tensor, length: int) -> tuple[Tensor, Simulation | None]:
         distortion = distortions.next(length)
-        made = kind.export(distortion(scenes))
         if not truth:
-            return made, None
+            return distortion.uncompressed(scenes), None
         tilt, zernike = map(Kind(torch.float32, kind.device, True).export, (distortion.tilt, distortion.zernike))
-        return made, Simulation(made, tilt, zernike, distortion.modes, distortion.spacing)
+        return distortion.uncompressed(scenes), Simulation(
+            torch.empty(0), tilt, zernike, distortion.modes, distortion.spacing
+        )
 
-    return (run(*each) for each in scenes())
+    def exported(frames: Tensor, found: Simulation | None) -> tuple[Pictures, Simulation | None]:
+        made = kind.export(frames)
+        return made, found and replace(found, frames=made)
+
+    made: Iterator[tuple[Tensor, Simulation | None]] = starmap(run, scenes())
+    if camera := checked.camera:
+        camera.check_light(scene)
+        made = _compressed(made, camera.codec, camera.quality) if camera.codec else made
+    return starmap(exported, made)
+
+
+def _compressed(
+    batches: Iterator[tuple[Tensor, Simulation | None]], codec: str, quality: float | None
+) -> Iterator[tuple[Tensor, Simulation | None]]:
+    """The same batches, through one encoder. Their truths wait while it holds frames back."""
+    waiting: deque[tuple[int, Simulation | None]] = deque()
+
+    def frames() -> Iterator[Tensor]:
+        for batch, found in batches:
+            waiting.append((len(batch), found))
+            yield from batch
+
+    decoded = compress_stream(frames(), codec, quality)
+    for first in decoded:
+        length, found = waiting.popleft()
+        yield as_float(torch.stack([first, *islice(decoded, length - 1)])), found
 
 
 def _is_still(pictures: Source) -> bool:
