@@ -6,6 +6,7 @@ from typing import Self
 
 from torch import Tensor
 
+from turbulence.pixels import as_float
 from turbulence.preprocess.conditions import Conditions
 from turbulence.preprocess.footage import Footage
 from turbulence.preprocess.frame_selection import SelectionSettings, select_frames, typical_frames
@@ -13,6 +14,9 @@ from turbulence.preprocess.frame_statistics import FrameStatistics
 from turbulence.preprocess.remarks import OCCLUDED, REPEATED, SOFT, UNLIKE, counted, left_out_remarks
 from turbulence.preprocess.sensor import Sensor
 from turbulence.preprocess.tone import Tone
+from turbulence.signal.resizing import resize
+
+_SHAKEN = 6.0  # pixels rms, which the air alone hardly moves a whole picture
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,17 @@ class StillFrames:
         return replace(self, conditions=conditions, fitted=fitted, typical=typical)
 
     def read(self, positions: list[int]) -> Iterator[Tensor]:
-        return map(self.sensor.clean, self.footage.read(positions))
+        return (self.reduce(self.sensor.clean(frame)) for frame in self.footage.read(positions))
+
+    def reduce(self, picture: Tensor) -> Tensor:
+        """A picture area at the working scale."""
+        return picture if self.reduction == 1 else resize(as_float(picture), self.size)
+
+    @property
+    def sees_behind_overlays(self) -> bool:
+        """Whether the camera moves so far that some frames show what an overlay hides in others."""
+        shift = self.conditions.shift[self.conditions.valid]
+        return bool(self.sensor.overlays.mask.any() and shift.std(0, correction=0).norm() > _SHAKEN)
 
     def middle(self) -> Tensor:
         """The whole frame, as it came in, whose overlays the result shows: the valid one nearest the middle."""

@@ -35,10 +35,14 @@ def prepare_frames(footage: Footage, mask: Tensor | None, settings: Settings, ta
         still = StillFrames.of(footage, Sensor.of(footage, settings.stillness, mask), settings.selection)
         held = dict(zip(still.fitted, still.read(still.fitted), strict=True))
         still = replace(still, size=_working_size(still, held, settings.scale))
-        fitted, damaged = _align(still, held, settings.selection.bad_frames.most_hidden)
+        held = {position: still.reduce(frame) for position, frame in held.items()}
+        fitted, damaged = _align(still, held, settings)
         if damaged:  # the mean view and exposure are now those of the others
             still = still.without(damaged)
-            fitted, _ = _align(still, held, settings.selection.bad_frames.most_hidden)
+            fitted, _ = _align(still, held, settings)
+        if fitted.better_view is not None:
+            still = replace(still, conditions=still.conditions.seen_from(still.fitted[fitted.better_view]))
+            fitted, _ = _align(still, held, settings)
     return PreparedFrames(still, fitted)
 
 
@@ -49,10 +53,11 @@ def _working_size(still: StillFrames, held: Mapping[int, Tensor], settings: Scal
     return working_size(few.size, patches, len(still.fitted), settings)
 
 
-def _align(still: StillFrames, held: Mapping[int, Tensor], most_hidden: float) -> tuple[AlignedFrames, list[int]]:
+def _align(still: StillFrames, held: Mapping[int, Tensor], settings: Settings) -> tuple[AlignedFrames, list[int]]:
     """The fitted frames, and the positions of any few that prove, side by side, to be corrupt in part."""
     positions = still.fitted * (2 if len(still.fitted) == 1 else 1)  # a lone valid frame comes back as it is
     aligned = AlignedFrames(still, positions, [held[position] for position in positions])
-    hidden = aligned.mask_occlusions()
+    hidden = aligned.mask_occlusions(settings.occlusion)
+    most_hidden = settings.selection.bad_frames.most_hidden
     few = (hidden > hidden.max() / 10).sum() <= len(hidden) / 5
     return aligned, [position for position, share in zip(positions, hidden, strict=True) if few and share > most_hidden]
