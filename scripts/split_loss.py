@@ -90,7 +90,7 @@ def restore_each_way(seed: int) -> Case:
 
     frames, (mean, rms) = shoot.record(film(truth), processed=False), transfer_functions(blur)
     untilted = displace(frames, invert(tilt, Nodes(shoot.size, 1)))
-    estimated = calibrate([Sample.of(frames, 0, *stack_frames(frames, RegistrationSettings()))])
+    estimated = calibrate([Sample.of(frames, *stack_frames(frames, RegistrationSettings()))])
     known = replace(estimated, optics=optics, mtf=mean)
     results = {
         "stack": restore_image(frames, sharpen=0).image,

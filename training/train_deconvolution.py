@@ -15,10 +15,11 @@ from turbulence.deblur.deconvolution import Deconvolver, Detail
 from turbulence.deblur.estimator import trained_estimator
 from turbulence.networks import load_weights
 from turbulence.optics.resampling import displace
+from turbulence.preprocess.tone import Tone
 from turbulence.signal.filters import luma, slopes, smooth
 
 START = Path(__file__).with_name("deconvolution_start.npz")
-STEPS, BATCH, SIDES = 18_000, 4, (56, 64, 72)
+STEPS, BATCH, SIDES = 15_000, 4, (56, 64, 72)
 QUICK_SHARE, LUCKLESS_SHARE = 0.1, 0.1
 REGRET = 0.7
 _ALIGNED = 4.0  # pixels over which the truth is laid on a result
@@ -30,9 +31,10 @@ def with_estimates(examples: list[Example]) -> list[Example]:
     estimates = honest_estimates(trained_estimator(torch.device("cpu")), *features_of(examples))
     told = []
     for example, mtf, cues in zip(examples, estimates.log_mtf.exp(), estimates.cues, strict=True):
-        white = example["tone"][1].clamp(min=0.01)
-        detail, error = Detail.of(example["image"] / white), (example["image"] - example["truth"]).square().mean()
-        known = {"white": white, "contrast": detail.contrast, "level": detail.level, "error": error}
+        tone = Tone(*example["tone"].tolist())
+        detail, error = Detail.of(tone.stretch(example["image"])), (example["image"] - example["truth"]).square().mean()
+        known = {name: torch.tensor(float(getattr(tone, name))) for name in ("low", "span", "black")}
+        known |= {"contrast": detail.contrast, "level": detail.level, "error": error}
         told.append(example | known | {"mtf": mtf[None], "cues": cues})
     return told
 
@@ -50,11 +52,10 @@ def _patch(example: Example, side: int) -> Tensor:
 def restore(model: Deconvolver, pictures: Tensor, known: Example, quick: bool = False) -> tuple[Tensor, Tensor, Tensor]:
     """The sharp pictures, the blurred ones and the truths, from `_patch`es."""
     blurred, log_noise, truth, lucky = pictures.split(pictures.shape[1] // 3, 1)
-    white, detail = known["white"].view(-1, 1, 1, 1), Detail(known["contrast"], known["level"])
-    sharp = model(
-        blurred / white, log_noise.exp() / white**2, lucky / white, known["mtf"], known["cues"], detail, quick
-    )
-    return sharp * white, blurred, truth
+    low, span = (known[name].view(-1, 1, 1, 1) for name in ("low", "span"))
+    inputs = (blurred - low) / span, log_noise.exp() / span**2, lucky / span, known["mtf"], known["cues"]
+    sharp = model(*inputs, Detail(known["contrast"], known["level"]), known["black"], quick)
+    return sharp * span + low, blurred, truth
 
 
 @torch.no_grad()
@@ -81,7 +82,7 @@ def train(run: Run) -> Deconvolver:
     def loss() -> Tensor:
         side, pool = pools[int(chances.multinomial(1))]
         batch = pick(pool, BATCH)
-        names = "white", "contrast", "level", "error", "mtf", "cues"
+        names = "low", "span", "black", "contrast", "level", "error", "mtf", "cues"
         known = {name: torch.stack([one[name] for one in batch]).to(run.device) for name in names}
         pictures = torch.stack([_patch(one, side) for one in batch]).to(run.device)
         with run.autocast():

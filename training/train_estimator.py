@@ -30,7 +30,7 @@ SCENE_SHARPNESS = 0.65  # nepers rms at the finest detail, by which a simulator'
 
 @torch.no_grad()
 def features_of(examples: list[Example]) -> tuple[Tensor, Tensor]:
-    pictures = [picture_features(example["stack"], example["lucky"].float()) for example in examples]
+    pictures = [picture_features(one["stack"] - one["tone"][0], one["lucky"].float()) for one in examples]
     return unpack(torch.stack([example["features"] for example in examples]), torch.stack(pictures))
 
 

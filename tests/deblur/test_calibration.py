@@ -17,7 +17,7 @@ from turbulence.simulation.codecs import compress
 
 
 def sample_of(frames):
-    return Sample.of(frames, 0, *stack_frames(frames, RegistrationSettings()))
+    return Sample.of(frames, *stack_frames(frames, RegistrationSettings()))
 
 
 @pytest.mark.parametrize(("d_over_r0", "sampling"), [(1.5, 3), (2.5, 1.5), (3.5, 2.5)])

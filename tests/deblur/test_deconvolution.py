@@ -20,7 +20,7 @@ INNER = (..., slice(16, 111), slice(16, 110))
 @pytest.fixture
 def blur(turbulent):
     """What is estimated of a sensor's own frames, with the MTF that these tests use."""
-    return replace(calibrate([Sample.of(turbulent, 0, *stack_frames(turbulent, RegistrationSettings()))]), mtf=MTF)
+    return replace(calibrate([Sample.of(turbulent, *stack_frames(turbulent, RegistrationSettings()))]), mtf=MTF)
 
 
 @pytest.fixture

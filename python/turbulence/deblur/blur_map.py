@@ -44,19 +44,19 @@ def _windows(length: int, side: int) -> list[slice]:
     return [slice(start, start + side) for start in starts.round().long().tolist()]
 
 
-def blur_measures(stack: Stack, black: float) -> Tensor:
+def blur_measures(stack: Stack) -> Tensor:
     """The logarithms of a whole stack's loss and strain, against which its places are judged: (2,)."""
     bent, detail = _strain(stack).mean((1, 2))
-    return torch.stack([_look(luma(stack.image)[None] - black)[0][0], bent / detail + 1e-6]).log()
+    return torch.stack([_look(luma(stack.image)[None])[0][0], bent / detail + 1e-6]).log()
 
 
-def blur_map(stack: Stack, black: float, scene: Tensor, settings: BlurMapSettings) -> dict[float, Tensor]:
+def blur_map(stack: Stack, scene: Tensor, settings: BlurMapSettings) -> dict[float, Tensor]:
     """The share (1, H, W) of each power of the MTF that a stack needs, given the `scene`'s `blur_measures`.
 
     A place departs from the scene only as far as both its look and its motion say so: a cloud is soft in any air.
     """
     rows, columns = (_windows(side, settings.window) for side in stack.image.shape[-2:])
-    layers = torch.cat([luma(stack.image) - black, _strain(stack)])
+    layers = torch.cat([luma(stack.image), _strain(stack)])
     windows = torch.stack([layers[:, y, x] for y in rows for x in columns])
     loss, error = _look(windows[:, :1])
     bent, detail = windows[:, 1:].mean((2, 3)).T

@@ -25,20 +25,16 @@ class Sample:
 
     frame_features: Tensor
     picture_features: Tensor
-    black: float  # where it lies, on the scale of the stack
     detail: float
     changes: bool
 
     @classmethod
-    def of(
-        cls, frames: Tensor, black: float, stack: Stack, deviations: Tensor, still_share: float | None = None
-    ) -> Self:
+    def of(cls, frames: Tensor, stack: Stack, deviations: Tensor, still_share: float | None = None) -> Self:
         """The last three are as in `frame_features`."""
         lucky = lucky_detail(to_opponent(stack.image)[:1], deviations[:, :1])
         return cls(
             frame_features=frame_features(stack, deviations, still_share),
-            picture_features=picture_features(stack.image - black, lucky),
-            black=black,
+            picture_features=picture_features(stack.image, lucky),
             detail=stack.contrast.item() ** 2,
             changes=bool((frames != frames[0]).any()),
         )
@@ -51,7 +47,6 @@ class Calibration:
     optics: Optics
     mtf: Tensor  # (RINGS,), or one for each channel: the stack's, which need not be the textbook one of `optics`
     cues: Tensor  # an `Estimate`'s
-    black: float
 
 
 def nearest_textbook(
@@ -81,10 +76,10 @@ def calibrate(samples: Sequence[Sample], d_over_r0: float | None = None, samplin
     detail = each.encoded.new_tensor([sample.detail for sample in samples])
     trust = detail * torch.exp(-each.log_doubt.mean(1))
     estimate = each.mean((trust / trust.sum())[None])
-    mtf, rest = estimate.log_mtf[0].exp(), (estimate.cues[0], samples[0].black)
+    mtf, cues = estimate.log_mtf[0].exp(), estimate.cues[0]
     if detail.max() < _BLANK or not any(sample.changes for sample in samples):
-        return Calibration(*nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling), *rest)
+        return Calibration(*nearest_textbook(torch.ones_like(mtf), d_over_r0 or 0, sampling), cues)
     if d_over_r0 is not None or sampling is not None:
-        return Calibration(*nearest_textbook(mtf, d_over_r0, sampling), *rest)
+        return Calibration(*nearest_textbook(mtf, d_over_r0, sampling), cues)
     strength, pixels = estimate.d_over_r0.clamp(0, MAX_D_OVER_R0), estimate.log_sampling.exp().clamp(*SAMPLING_RANGE)
-    return Calibration(Optics(strength.item(), pixels.item()), mtf, *rest)
+    return Calibration(Optics(strength.item(), pixels.item()), mtf, cues)

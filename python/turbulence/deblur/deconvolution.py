@@ -102,16 +102,25 @@ class Deconvolver(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(
-        self, blurred: Tensor, variance: Tensor, lucky: Tensor, mtf: Tensor, cues: Tensor, detail: Detail, quick: bool
+        self,
+        blurred: Tensor,
+        variance: Tensor,
+        lucky: Tensor,
+        mtf: Tensor,
+        cues: Tensor,
+        detail: Detail,
+        black: Tensor,
+        quick: bool,
     ) -> Tensor:
-        """The sharp pictures behind (N, C, H, W) blurred ones, which have 0 as black and about 1 as white.
+        """The sharp pictures behind (N, C, H, W) blurred ones, stretched so that their frames span 0 to 1.
 
         `variance` is each pixel's noise in opponent colours, `lucky` (N, 1, H, W) is the `lucky_detail` or 0, `mtf`
-        is (N, C or 1, RINGS), and `cues` are an `Estimate`'s.
+        is (N, C or 1, RINGS), and `cues` are an `Estimate`'s. `black` (N,), where no light would lie, tells only
+        which part of a gamma's curve the pictures are on.
         """
         count, channels = blurred.shape[:2]
         canvas, hats = Canvas(blurred.shape[-2:], blurred.device), _hats(blurred.device)
-        contrast, level = detail.contrast.view(-1, 1, 1, 1), detail.level.view(-1, 1, 1, 1)
+        contrast, level, black = (one.view(-1, 1, 1, 1) for one in (detail.contrast, detail.level, black))
         with torch.autocast(blurred.device.type, enabled=False):
             noisiness = (variance[:, :1] / contrast**2 + 1e-5).log().mean((2, 3)) / 3 + 2
             kind = [torch.full_like(noisiness, flag) for flag in (channels == 3, quick)]
@@ -122,9 +131,10 @@ class Deconvolver(nn.Module):
             gain = canvas.gain(mtf * (0.5 * mtf_change.tanh() * (1.1 - mtf).clamp(min=0.1)).exp())
 
             gamma = 1 + 1.5 * (cues[:, :1] * (0.5 + encoded).sigmoid())[..., None, None]
-            unit, brightness = light_slope(level, gamma) * contrast, smooth(luma(blurred), 1)
-            slope = light_slope(brightness, gamma) / light_slope(level, gamma)
-            light = to_opponent(to_light(blurred, gamma)) / unit
+            brightness, white = smooth(luma(blurred), 1), 1 - black
+            usual = light_slope((level - black) / white, gamma)
+            unit, slope = usual * contrast / white, light_slope((brightness - black) / white, gamma) / usual
+            light = to_opponent(to_light((blurred - black) / white, gamma)) / unit
             mean = light.mean((2, 3), keepdim=True)
             noise_gain, floor = (_by_channel(one, channels)[..., None] for one in (2 * noise_gain, floor))
             variance = variance * noise_gain.exp() / contrast**2 * slope**2
@@ -146,7 +156,7 @@ class Deconvolver(nn.Module):
             memory = self.recall.to(features.dtype) * features
             guess = guess + canvas.embed((1 + self.overshoot[index]) * (sharp - noisy))
         with torch.autocast(blurred.device.type, enabled=False):
-            return from_light(from_opponent(sharp + mean) * unit, gamma)
+            return from_light(from_opponent(sharp + mean) * unit, gamma) * white + black
 
 
 @functools.cache
@@ -158,17 +168,15 @@ def deconvolve(
     blurred: Tensor,
     variance: Tensor,
     blur: Calibration,
+    black: float = 0,
     detail: Detail | None = None,
     lucky: Tensor | None = None,
     quick: bool = False,
 ) -> Tensor:
-    """The trained `Deconvolver` on one (C, H, W) picture, whose brightest frame reaches about 1.
+    """The trained `Deconvolver` on one (C, H, W) picture, whose frames span about 0 to 1.
 
     Pictures that are to match share one `detail`.
     """
-    white, detail = 1 - blur.black, detail or Detail.of(blurred)
     lucky = torch.zeros_like(blurred[:1]) if lucky is None else lucky
-    pictures = (blurred[None] - blur.black) / white, variance[None] / white**2, lucky[None] / white
-    detail = Detail(detail.contrast / white, (detail.level - blur.black) / white)
-    sharp = _trained(blurred.device)(*pictures, torch.atleast_2d(blur.mtf)[None], blur.cues[None], detail, quick)
-    return sharp[0] * white + blur.black
+    inputs = (one[None] for one in (blurred, variance, lucky, torch.atleast_2d(blur.mtf), blur.cues))
+    return _trained(blurred.device)(*inputs, detail or Detail.of(blurred), blurred.new_full((), black), quick)[0]

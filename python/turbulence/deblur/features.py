@@ -133,7 +133,7 @@ def frame_features(stack: Stack, deviations: Tensor, still_share: float | None =
 
 
 def picture_features(image: Tensor, lucky: Tensor) -> Tensor:
-    """From a (C, H, W) stack with 0 as black, and its `lucky_detail`."""
+    """From a (C, H, W) stack whose frames' darkest value is 0, and its `lucky_detail`."""
     picture = luma(image) / (image.max() + _TINY)
     mtf, error, encoded = trained_picture_estimator(image.device)(picture[None])
     own, luck = windowed_spectrum(torch.cat([to_opponent(image)[:1], lucky]))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 _STRAY = 0.1  # how far noise may carry floats past black or white, relative to their range
+_FARTHEST = 10.0  # ranges above black, from where a gamma's curve is as good as straight
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Tone:
     @property
     def black(self) -> float:
         """Where no light would lie, once stretched."""
-        return min(-self.low / self.span, 0)
+        return min(max(-self.low / self.span, -_FARTHEST), 0)
 
     def stretch(self, frames: Tensor) -> Tensor:
         return (frames - self.low) / self.span

@@ -79,7 +79,7 @@ def estimate_blur(frames: PreparedFrames, run: Run) -> BlurEstimate:
         best = stacked(frames.fitted, place)[1] if typical else None
         crops, stack, deviations = stacked(typical or frames.fitted, place)
         with stages.run("calibrate", len(places)):
-            return _patch(crops, stack, deviations, best or stack, still.tone.black)
+            return _patch(crops, stack, deviations, best or stack)
 
     patches = run.work.share({f"patch-{index}": partial(measure, place) for index, place in enumerate(places)})
     return BlurEstimate(*_combine(patches, still, settings), places, patches)
@@ -94,12 +94,12 @@ def _typical_frames(still: StillFrames) -> AlignedFrames | None:
     return typical
 
 
-def _patch(crops: AlignedCrops, stack: StillStack, deviations: Tensor, best: StillStack, black: float) -> Patch:
+def _patch(crops: AlignedCrops, stack: StillStack, deviations: Tensor, best: StillStack) -> Patch:
     tilt = turbulent_tilt(stack.flow + crops.offsets[..., None, None])
     deviations = filled_deviations(deviations, stack)
-    sample = Sample.of(crops.frames, black, *well_seen(stack, tilt, deviations))
+    sample = Sample.of(crops.frames, *well_seen(stack, tilt, deviations))
     spectra = torch.stack([detail_and_noise(stack), detail_and_noise(best)])
-    return Patch(best, sample, tilt, spectra, shimmer(stack, tilt, deviations), blur_measures(best, black))
+    return Patch(best, sample, tilt, spectra, shimmer(stack, tilt, deviations), blur_measures(best))
 
 
 def _combine(patches: Sequence[Patch], still: StillFrames, settings: Settings) -> tuple[Calibration, float]:

@@ -94,7 +94,7 @@ class _Tiles:
                 return fit_as_published(self._crops(tile).steadied(), settings.tmfs, settings.seed, advance)
         if not settings.deconvolve:
             return None
-        detail, image = Detail.of(stack.image), to_opponent(stack.image)
+        black, detail, image = self.frames.still.tone.black, Detail.of(stack.image), to_opponent(stack.image)
 
         def sharpened(
             blurred: Tensor, noise: Tensor, mtf: Tensor, lucky: Tensor | None = None, power: float = 1
@@ -103,10 +103,10 @@ class _Tiles:
             blurred, noise = blurred.lerp(image, stack.alone), noise.lerp(stack.noise, stack.alone)
             if pooled:
                 blurred, noise, mtf = pooled.amend(blurred, noise, mtf)
-            return deconvolve(from_opponent(blurred), noise, replace(blur, mtf=mtf**power), detail, lucky)
+            return deconvolve(from_opponent(blurred), noise, replace(blur, mtf=mtf**power), black, detail, lucky)
 
         with self.stages.run("deconvolve"):
-            shares = blur_map(stack, blur.black, self.estimate.measures, settings.blur_map)
+            shares = blur_map(stack, self.estimate.measures, settings.blur_map)
             sharp = {power: sharpened(image, stack.noise, blur.mtf, stack.lucky, power) for power in shares}
         if settings.joint and 1 in sharp:
             with self.stages.run("fit") as advance:

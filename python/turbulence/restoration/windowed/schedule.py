@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -71,7 +71,8 @@ class Schedule:
         for windows, each in zip(shots, pieces, strict=True):
             jobs = {f"sample-{windows[0].name}-{index}": partial(self._sample, *at) for index, at in enumerate(each)}
             samples, detections = zip(*self._work.share(jobs), strict=True)
-            self.estimate[windows[0].positions[0]] = estimate_shot_blur(samples, detections, self._settings)
+            estimate = estimate_shot_blur(samples, detections, self._settings)
+            self.estimate[windows[0].positions[0]] = replace(estimate, black=windows[0].shot.tone.black)
 
     def frames(self, share: float) -> Iterator[Tensor]:
         """The restored (C, H, W) frame of each valid position, on the CPU."""
@@ -114,8 +115,7 @@ class Schedule:
             motion = analyse_motion(frames, self._settings.registration, self._settings.steady.mask)
             if len(self._tiles) * sum(map(len, self._video.shots)) <= _SHORT:
                 self._analysed[f"{window.name}-{part}"] = motion
-            sample = sample_blur(frames, window.shot.tone.black, motion)
-            return sample, Detection.of(frames, motion, self._settings.detection)
+            return sample_blur(frames, motion), Detection.of(frames, motion, self._settings.detection)
 
         with self._tally.stages({"calibrate": len(window.positions)}).run("calibrate"):
             return within_memory(attempt, self._affordable)

@@ -24,6 +24,8 @@ class ShotBlur:
     blur: Calibration | None = None
     share: float | None = None
     """How much of the restoration the air calls for. With None the caller has asked for all of it, everywhere."""
+    black: float = 0
+    """The shot's `Tone.black`."""
 
 
 def window_costs(settings: Settings) -> dict[str, float]:
@@ -33,9 +35,9 @@ def window_costs(settings: Settings) -> dict[str, float]:
     return {"steady": 0.8} | ({"deconvolve": 0.5 if settings.quick else 1.8} if settings.deconvolve else {})
 
 
-def sample_blur(frames: Tensor, black: float, motion: SceneMotion) -> Sample:
+def sample_blur(frames: Tensor, motion: SceneMotion) -> Sample:
     """What a piece of at least two frames says of the blur."""
-    return Sample.of(frames, black, *motion.background.as_stack())
+    return Sample.of(frames, *motion.background.as_stack())
 
 
 def estimate_shot_blur(samples: Sequence[Sample], detections: Sequence[Detection], settings: Settings) -> ShotBlur:
@@ -92,6 +94,9 @@ def _steady_and_sharpen(
         with stages.run("deconvolve") as advance:
             detail = Detail.of(steadied.frames)
             for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
-                frame.lerp_(deconvolve(frame, noise, estimate.blur, detail, quick=settings.quick), settings.sharpen)
+                frame.lerp_(
+                    deconvolve(frame, noise, estimate.blur, estimate.black, detail, quick=settings.quick),
+                    settings.sharpen,
+                )
                 advance(1 / len(frames))
     return steadied.frames.lerp_(frames, steadied.nodes.spread(1 - share)), steadied.tilt
