@@ -59,7 +59,11 @@ def test_the_scene_is_no_overlay(scene, turbulent):
     planet = torch.from_numpy(cv2.circle(np.zeros((128, 128), np.float32), (60, 60), 12, 0.8, -1))
     near = turbulent.clone()
     near[..., 80:, :] = (scene + noise)[..., 80:, :]
+    busy = inked(0.5 * scene, INK["caption"]) + noise
+    for time, frame in enumerate(busy):
+        frame[:, 60:100, 8 * time :][..., :30] = 100 * noise[time, :, :40, : min(30, 128 - 8 * time)]
     footage = {
+        "calm, with something passing": busy,
         "turbulent": turbulent,
         "frozen by a codec": compress(turbulent, "h264", 30),
         "weak air": turbulence.simulate(scene, d_over_r0=0.3, count=9, noise=0.003),

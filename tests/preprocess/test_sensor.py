@@ -92,6 +92,7 @@ def test_a_pole_and_cross_hairs_are_no_hot_lines(scene, turbulent):
     pole, crossed = scene.clone(), 0.7 * turbulent
     pole[..., 40] = crossed[..., 64] = crossed[..., 64, :] = 1
     assert sensor(simulate(pole, d_over_r0=0.5, sampling=1, count=9)).hot_lines == 0
+    assert sensor(pole + 0.003 * noise(9, *pole.shape)).hot_lines == 0
     assert sensor(crossed).hot_lines == 0
     assert sensor(crossed).overlays.mask[64].all()
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from turbulence.preprocess.hot_pixels import HALO, TWINKLE
+from turbulence.preprocess.stillness import Stillness
 
 _FAINTEST = 0.01  # of the picture's range
 _AGREEING = 0.9  # the share of its length along which a line stands out
@@ -29,13 +30,13 @@ def _hot_columns(mean: Tensor, swing: Tensor) -> Tensor:
     return found
 
 
-def find_hot_lines(mean: Tensor, swing: Tensor) -> tuple[Tensor, int]:
+def find_hot_lines(mean: Tensor, swing: Tensor, fine: Stillness) -> tuple[Tensor, int]:
     """Their pixels' channel, row and column (K, 3), and their number, from the (C, H, W) mean and range of some frames.
 
-    Where both a column and a row show, they are cross hairs.
+    Where both a column and a row show, they are cross hairs. In calm footage, a line may be the scene's.
     """
     columns, rows = _hot_columns(mean, swing), _hot_columns(mean.mT, swing.mT)
     lines = columns[:, None] | rows[..., None]
-    if (columns.any() and rows.any()) or lines.any(0).float().mean() > _MOST:
+    if columns.any() == rows.any() or lines.any(0).float().mean() > _MOST or not fine.scene_moves(lines.any(0)):
         return torch.empty(0, 3, dtype=torch.long), 0
     return lines.nonzero(), int(columns.any(0).sum() + rows.any(0).sum())

@@ -53,7 +53,7 @@ def _find(mean: Tensor, swing: Tensor, fine: Stillness) -> Tensor:
     halo = raised[:, _Y.abs() + _X.abs() == 1].mean(1)
     alone = small & (alike[:, _RING == 1].sum(1) == 0) & (halo < HALO * height + uneven) & (step < 0.7 * height)
     steady = swing[square][:, _RING <= 1].amax(1) < 2 * swing[square][:, _RING > 1].amax(1) + TWINKLE * height
-    steady &= swing[tuple(places.T)] < 0.5 * height + swing[square][:, _RING == 2].median(1).values
+    steady &= swing[tuple(places.T)] < 0.5 * height + swing[square][:, _RING == 1].median(1).values
 
     # A cluster looks like a lamp in calm air, unless it is one pixel of one colour that demosaicing has spread.
     lit = real & (raised > 0.6 * height[:, None])

@@ -80,7 +80,7 @@ class Sensor:
         rows, columns = _picture_area(low, high)
         mean, swing = total[:, rows, columns] / len(frames), (high - low)[:, rows, columns]
         fine = Stillness([frame[:, rows, columns] for frame in frames], settings or StillnessSettings())
-        lines, line_count = find_hot_lines(mean, swing)
+        lines, line_count = find_hot_lines(mean, swing, fine)
         spots = find_hot_pixels(Mender(lines, mean.shape)(mean), swing, fine)
         mend = Mender(torch.cat([lines, spots]), mean.shape)
         if line_count or len(spots):

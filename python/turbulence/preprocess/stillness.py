@@ -1,6 +1,6 @@
 """How still each edge holds on the sensor. What holds still while the scene shimmers or moves is the camera's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,33 +36,46 @@ class StillnessSettings:
     """Pixels around an overlay, for a codec's ringing. These are not restored."""
 
 
+def _detail(pictures: Tensor) -> Tensor:
+    return pictures - smooth(pictures, _FINE)
+
+
+def _windowed(pictures: Tensor) -> Tensor:
+    """(..., C, H, W) -> (..., H, W)."""
+    return smooth(pictures.mean(-3), _FINE)
+
+
+def _slope(usual: Tensor) -> Tensor:
+    return _windowed(differences(usual).square().sum(0)).sqrt() + 1e-12
+
+
+def _change(own: Tensor, usual: Tensor, energy: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean square of a frame's detail beyond some multiple of the usual, so that flicker is none, and that gain."""
+    gain = _windowed(own * usual) / (energy + 1e-20)
+    return (_windowed(own.square()) - gain.square() * energy).clamp_(min=0), gain
+
+
 class Stillness:
     """Of the fine detail of some (C, H, W) frames. The maps are (H, W), in units of `span`, their mean's range."""
 
-    def __init__(self, frames: Sequence[Tensor], settings: StillnessSettings, binning: int = 1) -> None:
-        def binned() -> Iterable[Tensor]:
-            return (F.avg_pool2d(as_float(frame), binning) if binning > 1 else as_float(frame) for frame in frames)
-
-        def windowed(pictures: Tensor) -> Tensor:
-            return smooth(pictures.mean(-3), _FINE)
-
+    def __init__(self, frames: Sequence[Tensor], settings: StillnessSettings) -> None:
         self.frames, self.settings = frames, settings
-        self.mean = torch.as_tensor(sum(binned())) / len(frames)
+        self.mean = torch.as_tensor(sum(map(as_float, frames))) / len(frames)
         self.span = float(self.mean.max() - self.mean.min()) or 1.0
-        usual = (self.mean - smooth(self.mean, _FINE)) / self.span
-        self.detail, self.slope = usual.abs().amax(0), windowed(differences(usual).square().sum(0)).sqrt()
-        energy, gradient = windowed(usual.square()) + 1e-20, slopes(usual[:, None]).transpose(0, 1)  # (2, C, H, W)
+        usual = _detail(self.mean) / self.span
+        self.detail, self.slope = usual.abs().amax(0), _slope(usual)
+        energy, gradient = _windowed(usual.square()), slopes(usual[:, None]).transpose(0, 1)  # (2, C, H, W)
         self.peak, squares, along = torch.zeros(3, *self.detail.shape)  # `peak` is any one frame's greatest detail
-        for frame in binned():
-            own = frame.sub_(smooth(frame, _FINE)).div_(self.span)
+        for frame in frames:
+            own = _detail(as_float(frame)).div_(self.span)
             self.peak.clamp_(min=own.abs().amax(0))
-            gain = windowed(own * usual) / energy  # flicker is no change
-            squares += windowed(own.square()) - gain.square() * energy
-            along += windowed(own.addcmul_(gain, usual, value=-1) * gradient).square().sum(0)
-        self.change = (squares / max(len(frames) - 1, 1)).clamp(min=0).sqrt()
+            square, gain = _change(own, usual, energy)
+            squares += square
+            along += _windowed(own.addcmul_(gain, usual, value=-1) * gradient).square().sum(0)
+        self.change = (squares / max(len(frames) - 1, 1)).sqrt()
         # In pixels rms: the motion that would account for all of the change, and the part that is a true shift.
-        self.motion = self.change / (self.slope + 1e-12)
-        self.shift = (along / max(len(frames) - 1, 1)).sqrt() / (windowed(gradient.square().sum(0)) + 1e-20)
+        self.motion = self.change / self.slope
+        self.shift = (along / max(len(frames) - 1, 1)).sqrt() / (_windowed(gradient.square().sum(0)) + 1e-20)
 
     @cached_property
     def limit(self) -> float:
@@ -78,17 +91,19 @@ class Stillness:
         return (self.motion < self.limit) & (self.shift < self.settings.shift)
 
     @cached_property
-    def _coarse(self) -> "Stillness":
-        return Stillness(self.frames, self.settings, _BINNING)
+    def _coarse(self) -> Tensor:
+        """The change and the slope (2, h, w) of binned frames. They are medians, so what only passes is in neither."""
+        binned = _detail(torch.stack([F.avg_pool2d(as_float(frame), _BINNING) for frame in self.frames])) / self.span
+        usual = binned.median(0).values
+        squares, _ = _change(binned, usual, _windowed(usual.square()))
+        return torch.stack([squares.median(0).values.sqrt(), _slope(usual)])
 
     def scene_moves(self, camera: Tensor) -> bool:
         """Whether, away from that (H, W) mask, the boldest edges move, and some places change more than by noise."""
         scene = ~widen(F.max_pool2d(camera[None].float(), _BINNING)[0] > 0, 3)
         if len(self.frames) < 3 or not scene.any():
             return False
-        change, slope, motion = (
-            one[scene].numpy() for one in (self._coarse.change, self._coarse.slope, self._coarse.motion)
-        )
+        change, slope = self._coarse[:, scene].numpy()
         quiet, restless = np.quantile(change, [0.1, 0.99])
-        moved = _BINNING * np.median(motion[slope >= np.quantile(slope, 0.95)])
+        moved = _BINNING * np.median((change / slope)[slope >= np.quantile(slope, 0.95)])
         return bool(restless > 1.6 * quiet + self.settings.faintest / 80 and moved > self.settings.motion / 2)
