@@ -122,3 +122,15 @@ def film_with_camera(random: Generator, scene: Tensor, count: int, largest: floa
     truth = resize(scene[inner].clamp(max=1), frames.shape[-2:]).clamp(0, 1)
     frames = frames.mul_(255).round_().div_(255)
     return SimulatedFootage(frames, truth, tilt[inner], optics, kind, noiseless, camera.gamma > 1, overlay)
+
+
+def film_through_water(random: Generator, scene: Tensor, count: int) -> SimulatedFootage:
+    """Water bends the view and hardly blurs it. The truth is what the same camera would record of still water."""
+    camera = replace(draw_camera(random, 1, 1), lens=log_uniform(random, 0.4, 1.4))
+    shoot = Shoot(random, to_light(scene.clamp(max=1), camera.gamma), count)
+    inner = (..., slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
+    light, tilt = (part[inner] for part in shoot.by_rays(log_uniform(random, 1, 6)))
+    quiet = replace(camera, read_noise=0, shot_noise=0, denoise=0)
+    truth, noiseless = (quiet.develop(one, shoot.generator) for one in (shoot.scene[inner], light[:2]))
+    frames = camera.store(camera.develop(light, shoot.generator)).mul_(255).round_().div_(255)
+    return SimulatedFootage(frames, truth, tilt, None, "water", noiseless)

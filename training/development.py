@@ -16,7 +16,7 @@ PHOTOS = (
     *("astronaut", "brick", "cat", "coffee", "coins", "grass", "gravel", "hubble_deep_field"),
     *("immunohistochemistry", "moon", "page", "retina", "rocket", "text"),
 )
-KINDS = (*footage.KINDS, *["camera"] * 2)  # so five in twelve have a camera
+KINDS = (*footage.KINDS, *["camera"] * 2)
 DRAWN_SHARE = 0.25
 SIDE, FRAMES = 160, 24
 STILLS, FILMS, SPLITS = 2, 3, 4  # streams of seeds; training has others

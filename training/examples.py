@@ -31,7 +31,7 @@ from turbulence.signal.resizing import resize
 from turbulence.signal.spectra import ring_means, windowed_spectrum
 
 # The sets, by the kind of their footage. Those of no one kind have a camera more often than not.
-STILLS = {None: 5200, PLAIN: 3500, "camcorder": 900, "telescope": 500}
+STILLS = {None: 5200, PLAIN: 3500, "camcorder": 900, "telescope": 500, "water": 700}
 FILMS = {None: 500, PLAIN: 450}
 _FINEST = 0.36  # cycles per pixel, where the working scale puts the finest detail
 _FAINTEST = 0.015  # an MTF below this passes no detail

@@ -135,10 +135,10 @@ class Shoot:
         grain = self.ripples(log_uniform(random, 0.2, 0.8), rms * random.uniform(0.05, 0.45))
         return warp(blurred, tilt + grain, mode="bilinear"), tilt
 
-    def by_rays(self) -> tuple[Tensor, Tensor]:
+    def by_rays(self, rms: float | None = None) -> tuple[Tensor, Tensor]:
         """Each part of the aperture, and each moment of the exposure, sees the scene bent in its own way."""
         random = self.random
-        rms = log_uniform(random, 0.4, 5) * self.sometimes(0.84)
+        rms = rms or log_uniform(random, 0.4, 5) * self.sometimes(0.84)
         tilt = self.rough_tilt(rms)
         if self.sometimes(0.15):
             return displace(self.scene, tilt), tilt

@@ -68,7 +68,7 @@ def estimate_blur(frames: PreparedFrames, run: Run) -> BlurEstimate:
     places = frames.fitted.richest(split_into_patches(frames.size, settings.patches), settings.patches.most)
     costs = estimate_costs(len(still.fitted), len(still.typical), places)
     run.begin("estimate", costs)
-    stages, typical = run.tally.stages(costs), _typical_frames(still)
+    stages, typical = run.tally.stages(costs), _typical_frames(still, settings)
 
     def stacked(aligned: AlignedFrames, place: Tile) -> tuple[AlignedCrops, StillStack, Tensor]:
         with stages.run("register", len(places) * (2 if typical else 1)):
@@ -85,12 +85,12 @@ def estimate_blur(frames: PreparedFrames, run: Run) -> BlurEstimate:
     return BlurEstimate(*_combine(patches, still, settings), places, patches)
 
 
-def _typical_frames(still: StillFrames) -> AlignedFrames | None:
+def _typical_frames(still: StillFrames, settings: Settings) -> AlignedFrames | None:
     """None if the fitted frames are typical themselves."""
     if not still.typical:
         return None
     typical = AlignedFrames(still, still.typical, list(still.read(still.typical)))
-    typical.mask_occlusions()
+    typical.mask_occlusions(settings.occlusion)
     return typical
 
 

@@ -94,9 +94,7 @@ def _steady_and_sharpen(
         with stages.run("deconvolve") as advance:
             detail = Detail.of(steadied.frames)
             for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
-                frame.lerp_(
-                    deconvolve(frame, noise, estimate.blur, estimate.black, detail, quick=settings.quick),
-                    settings.sharpen,
-                )
+                sharp = deconvolve(frame, noise, estimate.blur, estimate.black, detail, quick=settings.quick)
+                frame.lerp_(sharp, settings.sharpen)
                 advance(1 / len(frames))
     return steadied.frames.lerp_(frames, steadied.nodes.spread(1 - share)), steadied.tilt
