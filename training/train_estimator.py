@@ -21,7 +21,7 @@ from turbulence.deblur.features import (
 from turbulence.deblur.picture_estimator import FREQUENCIES, MTF_FLOOR
 from turbulence.signal.spectra import ring_frequencies
 
-STEPS, BATCH = 1600, 96
+STEPS, BATCH = 2600, 96
 EDGE_NOISE, EDGE_DROPOUT = 0.3, 0.5
 NOISE = 0.08  # on all the features, since real footage differs from ours in small ways
 REGRET = 0.2
@@ -107,7 +107,9 @@ def train(run: Run) -> Estimator:
         standard = model.curves(as_other_scenes(curves[picked], batch["encoded"])), model.figures(figures[picked])
         return loss_of(member(*distrust(*standard), batch["over_noise"]), batch)
 
+    # Where no air diffracts, the lens's blur is left alone, as it is in calm footage and in `water`.
+    lens_alone = (known["encoded"] & known["optics"][:, 0].isnan()).cpu()
     for index, member in enumerate(model.members):
-        allowed = (torch.arange(len(drawn)) % MEMBERS != index).nonzero()[:, 0]
+        allowed = ((torch.arange(len(drawn)) % MEMBERS != index) & ~lens_alone).nonzero()[:, 0]
         run.optimise(f"estimator {index}", member, partial(loss, member, allowed), STEPS, (1e-2, 1e-2), decay=0.25)
     return model
