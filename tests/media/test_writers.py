@@ -422,3 +422,8 @@ def test_damaged_sound_is_told(film, scene, name, ruined, frames):
         writer.write(clip.first())
     told = [remark.split(f" s of sound track 1 of {name} is damaged")[0] for remark in writer.remarks]
     assert list(map(float, told)) == [pytest.approx(ruined * 1024 / 48000, abs=0.02)] * bool(ruined)
+
+
+def test_hevc_is_refused_at_widths_where_its_encoder_corrupts_memory(tmp_path):
+    with pytest.raises(InputError, match="over 48 pixels wide, got 48"):
+        media.open_writer(tmp_path / "narrow.mp4", np.zeros((128, 48, 3), np.uint8), codec="hevc")

@@ -50,6 +50,7 @@ _OPTIONS = {
 _FINE_QUANTISER = {"qmin": "2", "qmax": "2"}
 _QUANTISED = ("mpeg4", "mpeg2video", "mjpeg")
 _EVEN_SIZES_ONLY = ("libx264", "libx265")  # where chroma is subsampled
+_X265_OVERRUNS = 48  # pixels; in frames up to this wide, x265 writes past its buffers
 # Pixel formats in order of preference, for 8 bits and for more.
 _GREY = ("gray",), ("gray16le", "gray16be")
 _RGB = ("bgr0", "gbrp", "bgr24", "rgb24"), ("gbrp16le", "rgb48be", "rgb48le")
@@ -82,6 +83,10 @@ def choose_encoder(path: Path, frame: np.ndarray, colour: Colour, name: str | No
         if odd and name == "libx264" and container is _MP4:
             name = "libvpx-vp9"  # H.264 has odd sizes only in 4:4:4, which few browsers play
     codec = _find(name)
+    if codec.name == "libx265" and frame.shape[1] <= _X265_OVERRUNS:
+        raise InputError(
+            f"HEVC needs frames over {_X265_OVERRUNS} pixels wide, got {frame.shape[1]}. Use --codec h264."
+        )
     # ProRes 4:2:2 loses the last column's colour at odd widths.
     full_chroma = frame.shape[1] % 2 > 0 if codec.name.startswith("prores") else odd and codec.name in _EVEN_SIZES_ONLY
     pixel_format = _pixel_format(codec, frame.ndim == 2, deep, full_chroma)

@@ -18,7 +18,6 @@ WEIGHTS = files(__package__) / "working_scale.npz"
 LARGEST, PATCH, FRAMES = 6.0, 384, 6  # the reduction; the side and the number of the pictures that it is read from
 BANDS = tuple(0.014 * 1.185**step for step in range(24))  # cycles per pixel
 _CURVES = 4
-_EMPTY, _MARGIN, _LEAST_SIDE = 1e-3, 24, 96  # a share of the detail; pixels kept around it; and in all
 
 
 @dataclass(frozen=True)
@@ -81,23 +80,10 @@ def trained_scale_network() -> ScaleNetwork:
     return load_weights(ScaleNetwork, WEIGHTS, torch.device("cpu"))
 
 
-def _without_sky(patch: Tensor, detail: Tensor) -> Tensor:
-    """The patch less any margins that hold next to no (H, W) `detail`. Their noise would drown a small target's."""
-    spans = []
-    for profile in detail.square().sum(1), detail.square().sum(0):
-        share = profile.cumsum(0) / (profile.sum() + 1e-30)
-        first, last = int((share < _EMPTY).sum()), int((share < 1 - _EMPTY).sum())
-        side = min(max(last - first + 2 * _MARGIN, _LEAST_SIDE), len(profile))
-        start = min(max((first + last - side) // 2, 0), len(profile) - side)
-        spans.append(slice(start, start + side))
-    return patch[..., *spans]
-
-
 def working_size(size: Sequence[int], patches: Sequence[Tensor], count: int, settings: ScaleSettings) -> torch.Size:
     """The size at which to restore `count` frames, given `patches` as in `scale_features`. The sharpest one decides."""
-    details = [squared_slope(luma(patch).mean(0), 3) for patch in patches]
-    least = settings.telling * max(float(detail.mean()) for detail in details)
-    telling = [_without_sky(patch, own) for patch, own in zip(patches, details, strict=True) if own.mean() >= least]
+    detail = torch.stack([squared_slope(luma(patch[:1]), 3).mean() for patch in patches])
+    telling = [patch for patch, own in zip(patches, detail, strict=True) if own >= settings.telling * detail.max()]
     called_for = trained_scale_network()(torch.stack([scale_features(patch, count) for patch in telling])).min().exp()
     reduction = min(called_for.item(), settings.largest, min(size) / settings.smallest_side)
     return torch.Size(round(side / reduction) if reduction >= settings.least else side for side in size)

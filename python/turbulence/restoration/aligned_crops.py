@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -17,7 +18,7 @@ from turbulence.pixels import as_float, white
 from turbulence.preprocess.still import StillFrames
 from turbulence.signal.cells import CELL, from_cells, to_cells
 from turbulence.signal.filters import luma, squared_slope
-from turbulence.tiling.tiles import Tile
+from turbulence.tiling.tiles import PatchSettings, Tile, TileSettings
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,6 @@ class AlignedFrames:
         self._range = gain * tone.span * white(frames[0].dtype)
         self._trust: Tensor | None = None
         self.better_view: int | None = None  # which frame's, if what lingers needs it
-        self._detail = torch.empty(0)  # the scene's slope, at cells
         if conditions.flickers:  # highlights that a bright frame lost are taken from the darker ones
             bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.valid].mean(1).quantile(0.25)
             full = tone.high - 1e-5 * tone.span
@@ -68,26 +68,34 @@ class AlignedFrames:
         flow = (self._shifts / CELL)[..., None, None].expand(-1, -1, *cells.shape[2:])
         return warp(cells, flow, mode="bilinear"), clearance(flow) >= -0.25
 
+    @cached_property
+    def _cells(self) -> tuple[Tensor, Tensor]:
+        cells = torch.stack([to_cells(frame.float()) for frame in self._frames])
+        return self._aligned((cells - self._black) / self._range)
+
     def mask_occlusions(self, settings: OcclusionSettings | None = None) -> Tensor:
         """Distrust whatever crosses the scene, and give the share of each frame that it hides: (T,)."""
-        cells = torch.stack([to_cells(frame.float()) for frame in self._frames])
-        aligned, seen = self._aligned((cells - self._black) / self._range)
-        self._detail = squared_slope(luma(aligned).mean(0), 0.5).sqrt()
+        aligned, seen = self._cells
         found = find_occlusions(
             aligned, seen if self._trust is None else seen & (self._trust > 0.5), settings or OcclusionSettings()
         )
         trust, self.better_view = found.trust, found.view
         if trust is None:
-            return torch.zeros(len(cells))
+            return torch.zeros(len(aligned))
         self._trust = trust if self._trust is None else trust * self._trust
         return 1 - trust.mean((1, 2, 3))
 
-    def richest(self, patches: list[Tile], count: int) -> list[Tile]:
-        """Those with the most detail that nothing hides, in their order. It follows `mask_occlusions`."""
-        detail = self._detail if self._trust is None else self._detail * self._trust.amin((0, 1))
-        detail = from_cells(detail, self.size)
+    def patches(self, settings: PatchSettings) -> list[Tile]:
+        """The parts with the most detail that nothing hides, in their order. An empty sky around it all is left out."""
+        grey = luma(self._cells[0])
+        detail, noise = (squared_slope(one, 0.5).sqrt() for one in (grey.mean(0), (grey[0] - grey[-1]) / 2))
+        by_noise = settings.over_noise * noise.median() * (2 / len(grey)) ** 0.5
+        busy = detail >= by_noise.clamp(settings.faint * detail.max(), detail.max())
+        rows, columns = (_around(busy.any(1 - axis), self.size[axis], settings) for axis in (0, 1))
+        patches = Tile(rows, columns).parts(TileSettings(settings.size, overlap=0))
+        detail = from_cells(detail if self._trust is None else detail * self._trust.amin((0, 1)), self.size)
         ranks = torch.stack([patch.of(detail).mean() for patch in patches]).argsort(descending=True, stable=True)
-        return [patches[index] for index in sorted(ranks[:count].tolist())]
+        return [patches[index] for index in sorted(ranks[: settings.most].tolist())]
 
     def of(self, tile: Tile, device: torch.device) -> AlignedCrops:
         size, corner = tile.size, torch.tensor([tile.columns.start, tile.rows.start])
@@ -100,3 +108,13 @@ class AlignedFrames:
         trust = trust.to(device) if trust is not None and trust.min() < 1 else None
         offsets = (corners - corner).float()
         return AlignedCrops(frames, offsets.to(device), (self._shifts - offsets).to(device), trust)
+
+
+def _around(busy: Tensor, length: int, settings: PatchSettings) -> slice:
+    """The pixels along one axis that hold its `busy` cells and a margin. A strip of sky is not worth leaving out."""
+    first, last = (CELL * int(index) for index in busy.nonzero()[[0, -1], 0])
+    side = max(last - first + 2 * settings.margin, settings.least)
+    if side > 0.7 * length:
+        return slice(0, length)
+    start = min(max((first + last - side) // 2, 0), length - side)
+    return slice(start, start + side)

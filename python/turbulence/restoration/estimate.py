@@ -25,7 +25,7 @@ from turbulence.restoration.costs import estimate_costs
 from turbulence.restoration.prepare import PreparedFrames
 from turbulence.restoration.run import Run
 from turbulence.settings import Settings
-from turbulence.tiling.tiles import Tile, split_into_patches
+from turbulence.tiling.tiles import Tile
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class BlurEstimate:
 
 def estimate_blur(frames: PreparedFrames, run: Run) -> BlurEstimate:
     still, settings = frames.still, run.settings
-    places = frames.fitted.richest(split_into_patches(frames.size, settings.patches), settings.patches.most)
+    places = frames.fitted.patches(settings.patches)
     costs = estimate_costs(len(still.fitted), len(still.typical), places)
     run.begin("estimate", costs)
     stages, typical = run.tally.stages(costs), _typical_frames(still, settings)

@@ -9,11 +9,10 @@ from torch import Tensor
 from turbulence.preprocess.footage import Footage
 from turbulence.preprocess.sensor import Sensor
 from turbulence.preprocess.still import StillFrames
-from turbulence.preprocess.working_scale import PATCH, ScaleSettings, spread_frames, working_size
+from turbulence.preprocess.working_scale import PATCH, spread_frames, working_size
 from turbulence.progress import Tally
 from turbulence.restoration.aligned_crops import AlignedFrames
 from turbulence.settings import Settings
-from turbulence.tiling.tiles import TileSettings, split
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def prepare_frames(footage: Footage, mask: Tensor | None, settings: Settings, ta
     with tally.stages({"read": 1}).run("read"):
         still = StillFrames.of(footage, Sensor.of(footage, settings.stillness, mask), settings.selection)
         held = dict(zip(still.fitted, still.read(still.fitted), strict=True))
-        still = replace(still, size=_working_size(still, held, settings.scale))
+        still = replace(still, size=_working_size(still, held, settings))
         held = {position: still.reduce(frame) for position, frame in held.items()}
         fitted, damaged = _align(still, held, settings)
         if damaged:  # the mean view and exposure are now those of the others
@@ -46,11 +45,13 @@ def prepare_frames(footage: Footage, mask: Tensor | None, settings: Settings, ta
     return PreparedFrames(still, fitted)
 
 
-def _working_size(still: StillFrames, held: Mapping[int, Tensor], settings: ScaleSettings) -> torch.Size:
+def _working_size(still: StillFrames, held: Mapping[int, Tensor], settings: Settings) -> torch.Size:
     positions = [still.fitted[index] for index in spread_frames(len(still.fitted))]
     few = AlignedFrames(still, positions, [held[position] for position in positions])
-    patches = [few.of(place, torch.device("cpu")).frames for place in split(few.size, TileSettings(PATCH, 0))]
-    return working_size(few.size, patches, len(still.fitted), settings)
+    patches = [
+        few.of(place, torch.device("cpu")).frames for place in few.patches(replace(settings.patches, size=PATCH))
+    ]
+    return working_size(few.size, patches, len(still.fitted), settings.scale)
 
 
 def _align(still: StillFrames, held: Mapping[int, Tensor], settings: Settings) -> tuple[AlignedFrames, list[int]]:

@@ -27,6 +27,12 @@ class PatchSettings:
     """The longest side, in pixels. Larger ones show more of the tilt's reach, and take more memory."""
     most: int = 6
     """More give a steadier estimate, and each costs a registration."""
+    over_noise: float = 6.0
+    faint: float = 0.01
+    """Sky has less slope than that many times the noise's, or than this share of the steepest. It tells of no blur."""
+    margin: int = 24
+    least: int = 96
+    """Pixels of it that are kept around a target, and the least side that is left."""
 
 
 @dataclass(frozen=True)
