@@ -10,7 +10,7 @@ import turbulence
 
 @pytest.fixture(scope="session")
 def photo():
-    """(128, 128, 3) uint8. No network here was trained on any photograph."""
+    """(128, 128, 3) uint8. No network here was trained on it."""
     return cv2.resize(skimage.data.astronaut()[:256, 96:352], (128, 128), interpolation=cv2.INTER_AREA)
 
 
