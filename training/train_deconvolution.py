@@ -19,10 +19,11 @@ from turbulence.preprocess.tone import Tone
 from turbulence.signal.filters import luma, slopes, smooth
 
 START = Path(__file__).with_name("deconvolution_start.npz")
-STEPS, BATCH, SIDES = 15_000, 4, (56, 64, 72)
+STEPS, BATCH, SIDES = 13_000, 4, (56, 64, 72)
 QUICK_SHARE, LUCKLESS_SHARE = 0.1, 0.1
-REGRET = 0.7
+REGRET = 1.5
 _ALIGNED = 4.0  # pixels over which the truth is laid on a result
+_IN_PLACE = 0.7  # the say of the truth where it lies, in linear footage, which is more often measured than looked at
 _ABSOLUTE = 0.4  # the say of absolute errors beside squared ones. More gives crisper edges, and a lower PSNR
 
 
@@ -70,6 +71,11 @@ def _laid_on(truth: Tensor, sharp: Tensor) -> Tensor:
     return displace(truth, smooth(flow.clamp(-1, 1), 1.5))
 
 
+def _errors(misses: Tensor) -> Tensor:
+    misses = misses[..., 1:-1, 1:-1].flatten(2)
+    return misses.square().mean(2).lerp(2 * misses.abs().mean(2).square(), _ABSOLUTE)
+
+
 def train(run: Run) -> Deconvolver:
     examples, model = with_estimates(load_examples(run)), load_weights(Deconvolver, START, run.device).requires_grad_()
     pools = [
@@ -88,9 +94,10 @@ def train(run: Run) -> Deconvolver:
         with run.autocast():
             sharp, blurred, truth = restore(model, pictures, known, quick=bool(torch.rand(()) < QUICK_SHARE))
         sharp = sharp.clamp(0, 1).lerp(sharp, 0.2)  # the product clips it
-        misses = (torch.stack([sharp, blurred]) - _laid_on(truth, sharp))[..., 1:-1, 1:-1].flatten(2)
-        errors = misses.square().mean(2).lerp(2 * misses.abs().mean(2).square(), _ABSOLUTE)
+        pair = torch.stack([sharp, blurred])
+        in_place = _IN_PLACE * (1 - known["cues"][:, 0])
+        errors = _errors(pair - _laid_on(truth, sharp)).lerp(_errors(pair - truth), in_place)
         return with_regret(*(errors + 0.03 * known["error"] + 2e-5).log(), REGRET)
 
-    run.optimise("deconvolution", model, loss, STEPS, (7e-4, 2e-3))
+    run.optimise("deconvolution", model, loss, STEPS, (5e-4, 1.5e-3))
     return model
