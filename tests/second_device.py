@@ -9,6 +9,11 @@ DEVICE = torch.device("cpu", 1)
 _WAITS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "__format__", "nonzero", "bincount"}
 _WAITS |= {"inverse", "linalg_inv", "linalg_solve", "linalg_pinv", "linalg_eigh", "tensor", "new_tensor"}
 
+# From the list under torch.use_deterministic_algorithms: what CUDA then refuses, always or only to differentiate.
+# That list still has cumsum, but torch now has a deterministic scan (ATen/native/cuda/ScanUtils.cuh).
+_UNREPEATABLE = {"histc", "bincount", "put_"}
+_UNREPEATABLE_GRADIENT = {"grid_sample", "adaptive_avg_pool2d", "adaptive_max_pool2d", "avg_pool3d", "nll_loss"}
+
 
 class MixUp(Exception):
     pass
@@ -22,8 +27,20 @@ def _is_there(tensor):
     return hasattr(tensor.untyped_storage(), "is_there")
 
 
+def _is_unrepeatable(name, args, kwargs):
+    if name in ("median", "nanmedian"):
+        return len(args) > 1 or "dim" in kwargs
+    differentiated = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(args))
+    modes = {each for each in (*args, *kwargs.values()) if isinstance(each, str)}
+    resamples = name in ("pad", "interpolate") and not modes.isdisjoint({"reflect", "linear", "bilinear", "bicubic"})
+    return name in _UNREPEATABLE or (differentiated and (resamples or name in _UNREPEATABLE_GRADIENT))
+
+
 class SecondDevice(TorchFunctionMode):
-    """Refuses what mixes `DEVICE` with the host, and counts the calls at which the host would wait for a GPU."""
+    """Refuses what mixes `DEVICE` with the host, and counts the calls at which the host would wait for a GPU.
+
+    Under deterministic algorithms it also refuses the ops that CUDA does.
+    """
 
     waits = 0
 
@@ -33,6 +50,10 @@ class SecondDevice(TorchFunctionMode):
         there = any(map(_is_there, given))
         if function == Tensor.device.__get__:
             return DEVICE if there else torch.device("cpu")
+        if function == Tensor.is_cpu.__get__:
+            return not there
+        if there and torch.are_deterministic_algorithms_enabled() and _is_unrepeatable(name, args, kwargs):
+            raise MixUp(f"{name} has no deterministic CUDA kernel")
         if name in ("to", "cpu"):
             return self._move(function, args, kwargs)
         if there:

@@ -21,6 +21,16 @@ def stacking_weight(trust: Tensor, size: Sequence[int]) -> Tensor:
     return from_cells(((trust - GUIDING) / (1 - GUIDING)).clamp(min=0), size)
 
 
+def _median(values: Tensor, seen: Tensor) -> Tensor:
+    """Over the frames that a mask picks; NaN where it picks none."""
+    values = torch.where(seen, values, torch.nan)
+    if (
+        torch.are_deterministic_algorithms_enabled()
+    ):  # CUDA then refuses the quicker call, for the indices that it gives
+        return values.nanquantile(0.5, 0, interpolation="lower")
+    return values.nanmedian(0).values
+
+
 def _distance(cells: Tensor, scene: Tensor) -> Tensor:
     """(T, C, h, w) and (C, h, w) -> (T, 1, h, w)."""
     return luma((cells - scene).square()).sqrt()
@@ -42,9 +52,9 @@ def consensus(cells: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
     That distance is bounded by what the slope there accounts for elsewhere, so that it stays small even where most
     frames are outliers. `seen` is a (T, 1, h, w) mask.
     """
-    scene = torch.where(seen, cells, torch.nan).nanmedian(0).values
+    scene = _median(cells, seen)
     scene = torch.where(scene.isnan(), cells.mean(0), scene)
-    apart = torch.where(seen, _distance(cells, scene), torch.nan).nanmedian(0).values.nan_to_num()
+    apart = _median(_distance(cells, scene), seen).nan_to_num()
     usual, slope = smooth(widen(apart, 1), 1), smooth(_slope(scene, 1), 1)
     slope = slope + 0.3 * slope.mean() + 1e-9
     ratios = (usual / slope).flatten()
@@ -71,7 +81,7 @@ def leftovers(registered: Tensor, scene: Tensor, seen: Tensor, hidden: Tensor) -
     That is the part of an intruder that has the scene's brightness, or that registration has bent to fit.
     """
     apart = torch.stack([to_cells(luma((frame - scene).square())) for frame in registered]).sqrt()
-    usual = torch.where(seen, apart, torch.nan).nanmedian(0).values.nan_to_num(1).clamp(min=_FAINTEST)
+    usual = _median(apart, seen).nan_to_num(1).clamp(min=_FAINTEST)
     suspect, found = seen & (apart > _SUSPECT * usual), torch.zeros_like(hidden)
     for _ in range(2):  # it is also near where it was in the frames before and after
         known = widen(hidden | found, 2)

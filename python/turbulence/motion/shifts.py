@@ -37,7 +37,7 @@ def large_shifts(pictures: Tensor) -> Tensor:
     """
     mismatch, shifts = _mismatches(pictures, pictures[len(pictures) // 2], 1 / 3)
     mismatch, shifts = mismatch.flatten(1), shifts.flatten(0, 1)
-    best, near = mismatch.min(1), mismatch[:, shifts.abs().amax(1) <= _NEAR].amin(1)
+    best, near = mismatch.min(1), mismatch.masked_fill(shifts.abs().amax(1) > _NEAR, torch.inf).amin(1)
     return shifts[best.indices] * (best.values + 0.05 < near / 2)[:, None]
 
 
