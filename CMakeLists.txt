@@ -59,12 +59,25 @@ if(TURBKERN_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 set(cuda_sources
-  csrc/cuda/factored_sample.cu csrc/cuda/flow_equations.cu csrc/cuda/resample.cu csrc/cuda/solve_flow.cu
-  csrc/cuda/warp.cu csrc/cuda/warp_sum.cu)
+  csrc/cuda/factored_sample.cu csrc/cuda/flow_equations.cu csrc/cuda/psf_conv.cu csrc/cuda/resample.cu
+  csrc/cuda/solve_flow.cu csrc/cuda/warp.cu csrc/cuda/warp_sum.cu)
 if(TURBKERN_CUDA STREQUAL "AUTO" AND NOT CMAKE_CUDA_COMPILER)
   unset(CMAKE_CUDA_COMPILER CACHE)  # nvcc may have been installed since the last build.
   include(CheckLanguage)
   check_language(CUDA)
+endif()
+# The launches, and sm_90, need CUDA 11.8. An older nvcc must not cost the install its CPU kernels.
+if(CMAKE_CUDA_COMPILER AND TURBKERN_CUDA MATCHES "^(AUTO|ON)$")
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE banner)
+  if(banner MATCHES "release ([0-9]+\\.[0-9]+)" AND CMAKE_MATCH_1 VERSION_LESS 11.8)
+    set(complaint "turbkern's CUDA kernels need nvcc 11.8 or later, and ${CMAKE_CUDA_COMPILER} is ${CMAKE_MATCH_1}.")
+    if(TURBKERN_CUDA STREQUAL "ON")
+      message(FATAL_ERROR "${complaint}")
+    endif()
+    message(WARNING "${complaint} They are left out.")
+    unset(CMAKE_CUDA_COMPILER)
+    unset(CMAKE_CUDA_COMPILER CACHE)
+  endif()
 endif()
 if(TURBKERN_CUDA STREQUAL "HOST")
   set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)

@@ -6,9 +6,11 @@
 #ifdef __CUDACC__
 #define TK_INLINE __host__ __device__ __forceinline__
 #define TK_UNROLL _Pragma("unroll")
+#define TK_ROLLED _Pragma("unroll 1")
 #else
 #define TK_INLINE inline __attribute__((always_inline))
 #define TK_UNROLL _Pragma("GCC unroll 16")
+#define TK_ROLLED _Pragma("GCC unroll 1")
 #endif
 
 namespace turbkern {
@@ -48,7 +50,7 @@ struct Launch {
 struct ConvArgs {
   View centre, surround;  // (N, C, H, W)
   View weights;           // (N, K, h, w)
-  View basis;             // (K, S, S)
+  View basis;             // (K, S, S). If not given, K is S * S, and a node's weights are its PSF.
   View d_centre, d_surround, d_weights, d_basis;
   Index spacing;
   bool scatter;
@@ -56,9 +58,29 @@ struct ConvArgs {
   bool per_node;  // mix a PSF at each node, rather than convolve with each basis function
 };
 
+// How the padded centre's positions along one axis lie among the nodes. All but `fraction` are int64.
+struct Cells {
+  View before, fraction;  // of each position: the node before it, and how far it is towards the next
+  View run;               // of each position: how many from it on have that node, up to kRunRows down and 1 across
+  View order;             // the starts of runs that cover the axis, sorted by their node
+  View starts;            // where each node's begin in `order`, and where the last one's end
+};
+constexpr int kRunRows = 8;
+
+// GPU: ConvArgs' sum, for padded planes and PSFs that are already mixed. All is contiguous. It writes d_centre or
+// d_surround, or adds to d_psfs.
+struct PsfArgs {
+  View centre, surround;  // (N, C, H, W) and (N, C, H + S - 1, W + S - 1)
+  View psfs;              // (N, S * S, h, w)
+  View d_centre, d_surround;
+  View d_psfs;  // (N, h + 1, w + 1, S * S)
+  Cells y, x;
+  int taps;
+};
+
 // With `grad`, a backward pass: it adds to d_image and writes d_flow. Without, it writes `out`.
 struct WarpArgs {
-  View image;      // (N or 1, C, Hi, Wi)
+  View image;      // (N or 1, C, Hi, Wi), with contiguous rows
   View flow;       // (N, 2, H, W)
   View out, grad;  // (N, C, H, W)
   View d_image, d_flow;
@@ -133,6 +155,7 @@ TK_DECLARE_CPU_KERNELS(avx512)
 
 namespace cuda {
 TK_DECLARE_KERNELS
+void psf_conv(const PsfArgs&, const Launch&);
 const char* obstacle(int device);  // why the kernels can't run there, or null
 }  // namespace cuda
 

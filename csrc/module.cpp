@@ -135,6 +135,20 @@ PYBIND11_MODULE(_C, m) {
 #ifdef TK_CUDA_DEVICE
   py::module_ kernels = m.def_submodule("cuda");
   BIND_SHARED(kernels, cuda);
+  const auto none = py::none();
+  kernels.def(
+      "psf_conv",
+      [](Launch launch, int taps, View before_y, View fraction_y, View run_y, View order_y, View starts_y,
+         View before_x, View fraction_x, View run_x, View order_x, View starts_x, View centre, View surround, View psfs,
+         View d_centre, View d_surround, View d_psfs) {
+        const Cells y{before_y, fraction_y, run_y, order_y, starts_y},
+            x{before_x, fraction_x, run_x, order_x, starts_x};
+        cuda::psf_conv({centre, surround, psfs, d_centre, d_surround, d_psfs, y, x, taps}, launch);
+      },
+      "launch"_a, "taps"_a, "before_y"_a, "fraction_y"_a, "run_y"_a, "order_y"_a, "starts_y"_a, "before_x"_a,
+      "fraction_x"_a, "run_x"_a, "order_x"_a, "starts_x"_a, "centre"_a, "surround"_a, "psfs"_a = none,
+      "d_centre"_a = none, "d_surround"_a = none, "d_psfs"_a = none, Unlocked());
+  kernels.attr("run_rows") = kRunRows;
   kernels.def("obstacle", cuda::obstacle);
   kernels.attr("device_type") = TK_CUDA_DEVICE;
 #endif

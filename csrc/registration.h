@@ -21,36 +21,6 @@ TK_INLINE V dot(Pair<V> a, Pair<V> b) {
   return a.x * b.x + a.y * b.y;
 }
 
-// One channel of a frame at (x + dx, y + dy), mirrored at its edges. NaN unless the shift is finite.
-template <class T>
-class FramePixel {
-  using Axis = WarpAxis<kRegistrationMode, T>;
-  static constexpr int N = Kernel<kRegistrationMode>::taps;
-
- public:
-  TK_INLINE FramePixel(const View& frames, Index y, Index x, Pair<T> shift)
-      : frames_(frames),
-        nowhere_(shift.x - shift.x != shift.y - shift.y),
-        rows_(Axis::locate(y, nowhere_ ? 0 : shift.y, frames.size[2], Padding::reflection)),
-        columns_(Axis::locate(x, nowhere_ ? 0 : shift.x, frames.size[3], Padding::reflection)) {}
-
-  TK_INLINE T sample(Index frame, Index channel) const {
-    T values[N][N];
-    TK_UNROLL
-    for (int i = 0; i < N; ++i) {
-      const T* row = frames_.at<T>(frame, channel, rows_.source[i]);
-      TK_UNROLL
-      for (int j = 0; j < N; ++j) values[i][j] = row[columns_.source[j]];
-    }
-    return nowhere_ ? T(NAN) : interpolate(values, rows_.weight, columns_.weight);
-  }
-
- private:
-  const View& frames_;
-  const bool nowhere_;
-  const Axis rows_, columns_;
-};
-
 // How far a frame counts at a pixel.
 template <class T, class V = T>
 struct Visibility {

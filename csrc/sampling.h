@@ -88,15 +88,18 @@ struct Taps {
 };
 
 template <int N, class V>
+TK_INLINE V weigh(const V (&values)[N], const V (&weights)[N]) {
+  V sum = values[0] * weights[0];
+  TK_UNROLL
+  for (int j = 1; j < N; ++j) sum += values[j] * weights[j];
+  return sum;
+}
+
+template <int N, class V>
 TK_INLINE V interpolate(const V (&values)[N][N], const V (&down)[N], const V (&across)[N]) {
   V sum{};
   TK_UNROLL
-  for (int i = 0; i < N; ++i) {
-    V row = values[i][0] * across[0];
-    TK_UNROLL
-    for (int j = 1; j < N; ++j) row += values[i][j] * across[j];
-    sum += row * down[i];
-  }
+  for (int i = 0; i < N; ++i) sum += weigh(values[i], across) * down[i];
   return sum;
 }
 
@@ -117,71 +120,133 @@ TK_INLINE T clamp(T value, T low, T high) {
   return value < low ? low : value > high ? high : value;
 }
 
+// values[index]. An array that is indexed by a variable can't stay in a GPU's registers.
+template <int N, class T>
+TK_INLINE T pick(const T (&values)[N], int index) {
+  T value = values[0];
+  TK_UNROLL
+  for (int i = 1; i < N; ++i) value = index == i ? values[i] : value;
+  return value;
+}
+
 // Where one pixel of `warp` reads along one axis.
 template <Mode M, class T>
 struct WarpAxis : Taps<M, T> {
   static constexpr T kFarthest = T(Index(1) << 62);
-  Index first;                    // before padding
-  Index source[Kernel<M>::taps];  // after it; may be kOutside
+  Index first;  // before padding
 
   // The pixel is added as an integer, so it costs the shift no precision.
-  static TK_INLINE WarpAxis locate(Index pixel, T shift, Index size, Padding padding) {
+  static TK_INLINE WarpAxis locate(Index pixel, T shift) {
     shift = clamp(shift, -kFarthest, kFarthest);
     const T whole = std::floor(shift), t = shift - whole;
-    WarpAxis axis{Taps<M, T>(t), first_tap<M, T>(pixel + Index(whole), t), {}};
+    WarpAxis axis{Taps<M, T>(t), first_tap<M, T>(pixel + Index(whole), t)};
     TK_UNROLL
     for (int i = 0; i < Kernel<M>::taps; ++i) {
-      axis.source[i] = source_index(axis.first + i, size, padding);
       if (std::fabs(shift) == kFarthest) axis.slope[i] = 0;
     }
     return axis;
+  }
+
+  TK_INLINE bool lies_within(Index size) const { return first >= 0 && first <= size - Kernel<M>::taps; }
+};
+
+// The pixels of an image that (x + dx, y + dy) reads. The image's rows must be contiguous.
+template <Mode M, class T>
+struct Footprint {
+  static constexpr int N = Kernel<M>::taps;
+  const View& image;
+  const Padding padding;
+  const bool nowhere;  // Such a pixel is NaN, and passes no gradient.
+  const WarpAxis<M, T> rows, columns;
+
+  TK_INLINE Footprint(const View& image, Padding padding, Index y, Index x, T dx, T dy)
+      : image(image),
+        padding(padding),
+        nowhere(padding == Padding::reflection ? dx - dx != dy - dy : dx != dx || dy != dy),
+        rows(WarpAxis<M, T>::locate(y, nowhere ? 0 : dy)),
+        columns(WarpAxis<M, T>::locate(x, nowhere ? 0 : dx)) {}
+
+  TK_INLINE SourceWalk walk_down() const { return {rows.first, image.size[2], padding}; }
+  TK_INLINE SourceWalk walk_across() const { return {columns.first, image.size[3], padding}; }
+
+  // Calls visit(i, the N pixels of the footprint's row i), so that only one row is ever held.
+  template <class Stored, class Visit>
+  TK_INLINE void for_each_row(const Stored* plane, Visit&& visit) const {
+    T values[N];
+    if (rows.lies_within(image.size[2]) && columns.lies_within(image.size[3])) {
+      const Stored* row = plane + rows.first * image.stride[2] + columns.first;
+      TK_UNROLL
+      for (int i = 0; i < N; ++i, row += image.stride[2]) {
+        TK_UNROLL
+        for (int j = 0; j < N; ++j) values[j] = T(row[j]);
+        visit(i, values);
+      }
+      return;
+    }
+    SourceWalk down = walk_down();
+    const SourceWalk left = walk_across();
+    TK_ROLLED
+    for (int i = 0; i < N; ++i) {
+      const Index y = down.next();
+      SourceWalk across = left;
+      TK_UNROLL
+      for (int j = 0; j < N; ++j) {
+        const Index x = across.next();
+        values[j] = y == kOutside || x == kOutside ? 0 : T(plane[y * image.stride[2] + x]);
+      }
+      visit(i, values);
+    }
+  }
+
+  template <class Stored>
+  TK_INLINE T sample(const Stored* plane) const {
+    T sum = 0;
+    for_each_row(plane, [&](int i, const T(&row)[N]) { sum += weigh(row, columns.weight) * pick(rows.weight, i); });
+    return nowhere ? T(NAN) : sum;
+  }
+
+  // Adds `grad` times the derivatives of `sample` by dx and dy.
+  template <class Stored>
+  TK_INLINE void add_slopes(const Stored* plane, T grad, T& along_x, T& along_y) const {
+    T x = 0, y = 0;
+    for_each_row(plane, [&](int i, const T(&row)[N]) {
+      x += weigh(row, columns.slope) * pick(rows.weight, i);
+      y += weigh(row, columns.weight) * pick(rows.slope, i);
+    });
+    along_x += grad * x, along_y += grad * y;
   }
 };
 
 // One output pixel of `warp`. Stored is the images' element type.
 template <Mode M, class T, class Stored = T>
-struct WarpPixel {
-  static constexpr int N = Kernel<M>::taps;
+struct WarpPixel : Footprint<M, T> {
   const WarpArgs& args;
   const Index frame, y, x;
-  const Index image = args.image.size[0] == 1 ? 0 : frame;
-  const T dx = *args.flow.at<T>(frame, 0, y, x), dy = *args.flow.at<T>(frame, 1, y, x);
-  // Such a pixel is NaN, and passes no gradient.
-  const bool nowhere = args.padding == Padding::reflection ? dx - dx != dy - dy : dx != dx || dy != dy;
-  const WarpAxis<M, T> rows = WarpAxis<M, T>::locate(y, nowhere ? 0 : dy, args.image.size[2], args.padding);
-  const WarpAxis<M, T> columns = WarpAxis<M, T>::locate(x, nowhere ? 0 : dx, args.image.size[3], args.padding);
+  const Index source = args.image.size[0] == 1 ? 0 : frame;
 
-  TK_INLINE WarpPixel(const WarpArgs& args, Index frame, Index y, Index x) : args(args), frame(frame), y(y), x(x) {}
+  TK_INLINE WarpPixel(const WarpArgs& args, Index frame, Index y, Index x)
+      : Footprint<M, T>(args.image, args.padding, y, x, *args.flow.at<T>(frame, 0, y, x),
+                        *args.flow.at<T>(frame, 1, y, x)),
+        args(args),
+        frame(frame),
+        y(y),
+        x(x) {}
 
-  TK_INLINE bool reads(int i, int j) const { return rows.source[i] != kOutside && columns.source[j] != kOutside; }
   TK_INLINE T grad(Index channel) const { return T(*args.grad.at<Stored>(frame, channel, y, x)); }
 
-  TK_INLINE void gather(Index channel, T (&values)[N][N]) const {
-    TK_UNROLL
-    for (int i = 0; i < N; ++i) {
-      TK_UNROLL
-      for (int j = 0; j < N; ++j) {
-        values[i][j] = reads(i, j) ? T(*args.image.at<Stored>(image, channel, rows.source[i], columns.source[j])) : 0;
-      }
-    }
-  }
-
   TK_INLINE void write_output() const {
+    TK_ROLLED
     for (Index c = 0; c < args.image.size[1]; ++c) {
-      T values[N][N];
-      gather(c, values);
-      *args.out.at<Stored>(frame, c, y, x) =
-          Stored(nowhere ? T(NAN) : interpolate(values, rows.weight, columns.weight));
+      *args.out.at<Stored>(frame, c, y, x) = Stored(this->sample(args.image.at<Stored>(source, c)));
     }
   }
 
   TK_INLINE void write_flow_gradient() const {
     T along_x = 0, along_y = 0;
-    for (Index c = 0; c < args.image.size[1] && !nowhere; ++c) {
-      T values[N][N];
-      gather(c, values);
-      along_x += grad(c) * interpolate(values, rows.weight, columns.slope);
-      along_y += grad(c) * interpolate(values, rows.slope, columns.weight);
+    const Index channels = this->nowhere ? 0 : args.image.size[1];
+    TK_ROLLED
+    for (Index c = 0; c < channels; ++c) {
+      this->add_slopes(args.image.at<Stored>(source, c), grad(c), along_x, along_y);
     }
     *args.d_flow.at<T>(frame, 0, y, x) = along_x;
     *args.d_flow.at<T>(frame, 1, y, x) = along_y;

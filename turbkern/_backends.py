@@ -4,9 +4,12 @@ import contextlib
 import functools
 import importlib
 import os
+import shutil
+import sysconfig
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
@@ -14,10 +17,10 @@ from turbkern import _native
 
 CPU_KERNELS = ("cpu-avx512", "cpu-avx2", "cpu-baseline")
 CANDIDATES = {  # best first
-    "basis_conv": (*CPU_KERNELS, "triton", "reference"),
-    "basis_conv_adjoint": (*CPU_KERNELS, "triton", "reference"),
-    "psf_conv": (*CPU_KERNELS, "triton", "reference"),
-    "psf_conv_adjoint": (*CPU_KERNELS, "triton", "reference"),
+    "basis_conv": (*CPU_KERNELS, "cuda", "triton", "reference"),
+    "basis_conv_adjoint": (*CPU_KERNELS, "cuda", "triton", "reference"),
+    "psf_conv": (*CPU_KERNELS, "cuda", "triton", "reference"),
+    "psf_conv_adjoint": (*CPU_KERNELS, "cuda", "triton", "reference"),
     "warp": (*CPU_KERNELS, "cuda", "reference"),
     "splat": (*CPU_KERNELS, "cuda", "reference"),
     "factored_sample": (*CPU_KERNELS, "cuda", "reference"),
@@ -61,6 +64,16 @@ def _triton_obstacle(device: torch.device) -> str | None:
         return f"it runs on cuda tensors, not {device.type}, unless TRITON_INTERPRET=1"
     if torch.version.hip or torch.cuda.get_device_capability(device) < (8, 0):
         return "it needs an NVIDIA GPU of compute capability 8.0 or later"
+    return _launcher_obstacle()
+
+
+def _launcher_obstacle() -> str | None:
+    """Triton compiles a small Python extension to launch its kernels."""
+    if not any(shutil.which(name) for name in ([os.environ["CC"]] if os.environ.get("CC") else ["gcc", "clang"])):
+        return "Triton needs a C compiler at run time; install gcc, or name one in CC"
+    folders = {sysconfig.get_path("include"), sysconfig.get_path("include", "posix_prefix")}
+    if not any(Path(folder, "Python.h").exists() for folder in folders):
+        return "Triton needs Python.h at run time; install Python's development headers"
     return None
 
 
@@ -69,7 +82,7 @@ def _extension_obstacle(backend: str, device: torch.device) -> str | None:
         return f"turbkern's extension can't be imported ({_native.import_error}); reinstall to build it"
     kernels = _native.kernels(backend)
     if kernels is None and backend == "cuda":
-        return "turbkern was built without CUDA; reinstall it with nvcc on PATH"
+        return "turbkern was built without CUDA; reinstall it with nvcc 11.8 or later on PATH"
     if kernels is None:
         return "it isn't built for this kind of CPU"
     device_type = kernels.device_type if backend == "cuda" else "cpu"

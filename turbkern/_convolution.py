@@ -10,6 +10,7 @@ from turbkern import _native
 from turbkern._checks import check_choice, shape_error
 from turbkern._conv_form import ConvForm, Derivatives, Wanted
 from turbkern._native import PADDING_MODES
+from turbkern._padded_conv import routes
 from turbkern.reference._indexing import working_dtype
 
 OPTIONS = ["int spacing", "bool scatter", "str padding_mode"]
@@ -71,10 +72,8 @@ def _differentiate(backend: str, form: ConvForm, wanted: Wanted) -> Derivatives:
             sum(weights[1:], weights[0]) if wanted.weights else None,
             torch.stack(bases) if wanted.basis else None,
         )
-    if backend == "triton":
-        from turbkern._triton.basis_conv import differentiate
-
-        return differentiate(form, wanted)
+    if backend in ("cuda", "triton"):
+        return routes.differentiate(backend, form, wanted)
     return _differentiate_on_cpu(backend, form, wanted)
 
 

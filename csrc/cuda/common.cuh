@@ -25,6 +25,7 @@ inline void check(cudaError_t status) {
 // Queues a kernel on the caller's stream. Kernels stride over their `blocks`, so the grid may be smaller.
 template <class Args>
 void start(void (*kernel)(Args, Index), const Args& args, Index blocks, const Launch& launch) {
+  if (blocks > UINT32_MAX) throw std::length_error("turbkern: CUDA: a call needs over 2**32 blocks; split the batch");
   check(cudaSetDevice(launch.device));
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(std::min<Index>(blocks, 1 << 30)));
@@ -43,10 +44,12 @@ struct Place {
   }
 
   __device__ Place(const View& view, Index block) {
-    const Index across = ceil_div(view.size[3], kWarp), down = ceil_div(view.size[2], kRows);
-    frame = block / (across * down);
-    y = block / across % down * kRows + threadIdx.x / kWarp;
-    x = block % across * kWarp + threadIdx.x % kWarp;
+    // Dividing 64-bit numbers would cost more than most of the kernels' own work.
+    const unsigned across = (view.size[3] + kWarp - 1ull) / kWarp, down = (view.size[2] + kRows - 1ull) / kRows;
+    const unsigned line = unsigned(block) / across;
+    frame = line / down;
+    y = Index(line % down) * kRows + threadIdx.x / kWarp;
+    x = Index(unsigned(block) % across) * kWarp + threadIdx.x % kWarp;
   }
 };
 

@@ -12,30 +12,62 @@ TK_INLINE int team_size(Index features) {
   return size;
 }
 
-template <class T, class Stored>
-__device__ void read_nodes(const FactoredArgs& args, const FactoredPoint<T>& point, Index q,
-                           T (&values)[FactoredPoint<T>::kNodes]) {
-  TK_UNROLL
-  for (int i = 0; i < FactoredPoint<T>::kNodes; ++i) {
-    const Stored* feature =
-        i < FactoredPoint<T>::kCorners ? args.plane.at<Stored>(0, 0, q) : args.line.at<Stored>(0, q);
-    values[i] = T(feature[point.offset(i, args.plane, args.line)]);
-  }
+template <class Stored, class T>
+__device__ const Stored* feature(const FactoredArgs& args, const FactoredPoint<T>& point, int node, Index q) {
+  const Stored* first = node < FactoredPoint<T>::kCorners ? args.plane.at<Stored>(0, 0, q) : args.line.at<Stored>(0, q);
+  return first + point.offset(node, args.plane, args.line);
 }
 
-template <class T, class Stored>
+// Q features that one instruction moves.
+template <class Stored, int Q>
+struct alignas(Q * sizeof(Stored)) Features {
+  Stored values[Q];
+};
+
+// Whether a view's last axis is made of aligned `Features`.
+template <class Stored, int Q>
+bool comes_in(const View& view, int axis) {
+  bool aligned = reinterpret_cast<std::uintptr_t>(view.data) % sizeof(Features<Stored, Q>) == 0;
+  for (int i = 0; i < axis; ++i) aligned &= view.stride[i] % Q == 0;
+  return aligned && view.stride[axis] == 1 && view.size[axis] % Q == 0;
+}
+
+// A lane takes Q features at a time, and so shares the work of locating its point with fewer others.
+template <class T, class Stored, int Q>
 __global__ void __launch_bounds__(kBlock) forward(const FactoredArgs args, Index blocks) {
-  const int team = team_size(args.plane.size[2]);
+  using Point = FactoredPoint<T>;
+  using Run = Features<Stored, Q>;
+  const int team = team_size(args.plane.size[2] / Q);
   for (Index block = blockIdx.x; block < blocks; block += gridDim.x) {
     const Index p = block * (kBlock / team) + threadIdx.x / team;
     if (p >= args.coords.size[0]) continue;
-    const FactoredPoint<T> point(args, p);
-    for (Index q = threadIdx.x % team; q < args.plane.size[2]; q += team) {
-      T values[FactoredPoint<T>::kNodes];
-      read_nodes<T, Stored>(args, point, q, values);
-      *args.out.at<Stored>(p, q) = Stored(point.nowhere ? T(NAN) : point.value(values));
+    const Point point(args, p);
+    for (Index q = threadIdx.x % team * Q; q < args.plane.size[2]; q += team * Q) {
+      Run nodes[Point::kNodes], out;
+      TK_UNROLL
+      for (int i = 0; i < Point::kNodes; ++i)
+        nodes[i] = *reinterpret_cast<const Run*>(feature<Stored>(args, point, i, q));
+      TK_UNROLL
+      for (int k = 0; k < Q; ++k) {
+        T values[Point::kNodes];
+        TK_UNROLL
+        for (int i = 0; i < Point::kNodes; ++i) values[i] = T(nodes[i].values[k]);
+        out.values[k] = Stored(point.nowhere ? T(NAN) : point.value(values));
+      }
+      *reinterpret_cast<Run*>(args.out.at<Stored>(p, q)) = out;
     }
   }
+}
+
+template <class T, class Stored, int Q = 16 / sizeof(T)>
+void start_forward(const FactoredArgs& args, const Launch& launch) {
+  if constexpr (Q > 1) {
+    if (!(comes_in<Stored, Q>(args.plane, 2) && comes_in<Stored, Q>(args.line, 1) &&
+          comes_in<Stored, Q>(args.out, 1))) {
+      return start_forward<T, Stored, 1>(args, launch);
+    }
+  }
+  start(forward<T, Stored, Q>, args, ceil_div(args.coords.size[0], kBlock / team_size(args.plane.size[2] / Q)), launch);
 }
 
 // Consecutive points mostly share their nodes, above all on the line. Their terms wait here until the node changes.
@@ -54,7 +86,7 @@ struct PendingSum {
 };
 
 template <class T, class Stored>
-__global__ void __launch_bounds__(kBlock) backward(const FactoredArgs args, Index blocks) {
+__global__ void __launch_bounds__(kBlock, 2) backward(const FactoredArgs args, Index blocks) {
   using Point = FactoredPoint<T>;
   const Index points = args.coords.size[0], features = args.plane.size[2];
   const int team = team_size(features), member = threadIdx.x % team;
@@ -69,7 +101,8 @@ __global__ void __launch_bounds__(kBlock) backward(const FactoredArgs args, Inde
         T d_coords[3] = {};
         if (p < points && q < features && !point.nowhere) {
           T values[Point::kNodes], d_node[Point::kNodes];
-          read_nodes<T, Stored>(args, point, q, values);
+          TK_UNROLL
+          for (int i = 0; i < Point::kNodes; ++i) values[i] = T(*feature<Stored>(args, point, i, q));
           point.pull_back(values, T(*args.grad.at<Stored>(p, q)), d_node, d_coords);
           TK_UNROLL
           for (int i = 0; i < Point::kNodes; ++i) {
@@ -105,7 +138,7 @@ void factored_sample(const FactoredArgs& args, const Launch& launch) {
     if (args.grad) {
       start(backward<T, Stored>, args, ceil_div(points, teams * kRun), launch);
     } else {
-      start(forward<T, Stored>, args, ceil_div(points, teams), launch);
+      start_forward<T, Stored>(args, launch);
     }
   });
 }

@@ -27,7 +27,8 @@ struct Compared {
 template <class T>
 __device__ Compared<T> compare(const RegistrationArgs& args, Index frame, int y, int x, Between<T> column) {
   const WarpedPixel<T> warped(args, frame, y, x, Between<T>(y, int(args.spacing)), column);
-  const T moved = warped.pixel.sample(frame, 0), mismatch = args.reference.at<T>(frame, 0, y)[x] - moved;
+  const T moved = warped.pixel.sample(args.frames.at<T>(frame)),
+          mismatch = args.reference.at<T>(frame, 0, y)[x] - moved;
   return {moved + T(0.5) * mismatch, mismatch, warped.visible.seen, warped.visible.near};
 }
 

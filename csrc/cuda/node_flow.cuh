@@ -21,12 +21,12 @@ struct Between {
 template <class T>
 struct WarpedPixel {
   const Pair<T> shift;
-  const FramePixel<T> pixel;
+  const Footprint<kRegistrationMode, T> pixel;
   const Visibility<T> visible;
 
   __device__ WarpedPixel(const RegistrationArgs& args, Index frame, int y, int x, Between<T> row, Between<T> column)
       : shift{flow(args.flow, frame, 0, row, column), flow(args.flow, frame, 1, row, column)},
-        pixel(args.frames, y, x, shift),
+        pixel(args.frames, Padding::reflection, y, x, shift.x, shift.y),
         visible({T(x) + shift.x, T(y) + shift.y}, {T(args.frames.size[3] - 1), T(args.frames.size[2] - 1)},
                 args.trust ? args.trust.at<T>(frame, 0, y)[x] : T(1), T(args.margin), T(args.floor)) {}
 

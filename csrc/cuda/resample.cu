@@ -16,7 +16,8 @@ __global__ void __launch_bounds__(kBlock) filter(const Pass args, Index blocks) 
   for (Index block = blockIdx.x; block < blocks; block += gridDim.x) {
     const Place at(args.to, block);  // its frame counts the planes
     if (at.y >= args.to.size[2] || at.x >= args.to.size[3]) continue;
-    const Index n = at.frame / args.to.size[1], c = at.frame % args.to.size[1];
+    const unsigned channels = unsigned(args.to.size[1]), n = unsigned(at.frame) / channels,
+                   c = unsigned(at.frame) % channels;
     const Index row = Down ? at.y : at.x, first = *args.band.first.at<Index>(row);
     const T *weights = args.band.weights.at<T>(row),
             *from = args.from.at<T>(n, c, Down ? first : at.y, Down ? at.x : first);

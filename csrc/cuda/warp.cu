@@ -14,33 +14,43 @@ __global__ void __launch_bounds__(kBlock) forward(const WarpArgs args, Index blo
   }
 }
 
-// Under a smooth flow, a pixel's taps are its left neighbour's moved by one. Such lanes hand their terms to the right,
-// so that a row of taps needs one atomic addition rather than four. Every lane of the warp must call this.
+// Under a smooth flow, a pixel's taps are its left neighbour's moved by one. Such lanes hand their terms to the left,
+// so that a row of taps needs one atomic addition rather than one for each. Every lane of the warp must call this.
 template <Mode M, class T, class Stored>
 __device__ void spread(const WarpArgs& args, const WarpPixel<M, T, Stored>& pixel, bool live) {
+  constexpr int N = Kernel<M>::taps;
   const int lane = threadIdx.x % kWarp;
-  const bool left_live = __shfl_up_sync(kWholeWarp, int(live), 1);
-  const Index left_row = __shfl_up_sync(kWholeWarp, pixel.rows.first, 1);
-  const Index left_column = __shfl_up_sync(kWholeWarp, pixel.columns.first, 1);
-  const bool takes =
-      lane > 0 && live && left_live && left_row == pixel.rows.first && left_column + 1 == pixel.columns.first;
-  const bool hands_on = __shfl_down_sync(kWholeWarp, int(takes), 1) && lane < kWarp - 1;
+  const bool right_live = __shfl_down_sync(kWholeWarp, int(live), 1);
+  const Index right_row = __shfl_down_sync(kWholeWarp, pixel.rows.first, 1);
+  const Index right_column = __shfl_down_sync(kWholeWarp, pixel.columns.first, 1);
+  const bool takes = lane < kWarp - 1 && live && right_live && right_row == pixel.rows.first &&
+                     right_column == pixel.columns.first + 1;
+  const bool hands_on = __shfl_up_sync(kWholeWarp, int(takes), 1) && lane > 0;
 
   const View& to = args.d_image;
   const AtomicSum<T> d_image(to, args.d_image_scale);
+  Index columns[N];
+  SourceWalk across = pixel.walk_across();
+  TK_UNROLL
+  for (int j = 0; j < N; ++j) {
+    const Index column = across.next();
+    columns[j] = live && (j == N - 1 || !hands_on) ? column : kOutside;
+  }
+  const SourceWalk top = pixel.walk_down();
+  TK_ROLLED
   for (Index c = 0; c < to.size[1]; ++c) {
     const T grad = pixel.grad(c);
-    const Index plane = pixel.image * to.stride[0] + c * to.stride[1];
-    TK_UNROLL
-    for (int i = 0; i < Kernel<M>::taps; ++i) {
+    SourceWalk down = top;
+    TK_ROLLED
+    for (int i = 0; i < N; ++i) {
+      const Index y = down.next(), row = pixel.source * to.stride[0] + c * to.stride[1] + y * to.stride[2];
+      const T share = grad * pick(pixel.rows.weight, i);
       T handed = 0;
       TK_UNROLL
-      for (int j = Kernel<M>::taps - 1; j >= 0; --j) {
-        const T term = grad * pixel.rows.weight[i] * pixel.columns.weight[j] + (takes ? handed : 0);
-        if (j > 0) handed = __shfl_up_sync(kWholeWarp, term, 1);
-        if (live && (j == 0 || !hands_on) && pixel.reads(i, j)) {
-          d_image.add(plane + pixel.rows.source[i] * to.stride[2] + pixel.columns.source[j], term);
-        }
+      for (int j = 0; j < N; ++j) {
+        const T term = share * pixel.columns.weight[j] + (takes ? handed : 0);
+        if (j < N - 1) handed = __shfl_down_sync(kWholeWarp, term, 1);
+        if (y != kOutside && columns[j] != kOutside) d_image.add(row + columns[j], term);
       }
     }
   }

@@ -17,7 +17,8 @@ __global__ void __launch_bounds__(kBlock) sum_frames(const RegistrationArgs args
       const WarpedPixel<T> warped(args, frame, int(at.y), int(at.x), row, column);
       count += warped.visible.near;
       TK_UNROLL
-      for (int c = 0; c < Channels; ++c) totals[c] += warped.visible.near * warped.pixel.sample(frame, first + c);
+      for (int c = 0; c < Channels; ++c)
+        totals[c] += warped.visible.near * warped.pixel.sample(args.frames.at<T>(frame, first + c));
     }
     TK_UNROLL
     for (int c = 0; c < Channels; ++c) *args.out.at<T>(0, first + c, at.y, at.x) = totals[c];

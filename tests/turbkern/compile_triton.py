@@ -44,7 +44,7 @@ def main():
     # The last of each has sizes of 1, which Triton turns into constants.
     for shape, nodes, taps, spacing, dtype in [
         ((2, 3, 65, 65), (100, 5, 5), 33, 16, torch.float32),
-        ((2, 3, 65, 65), (100, 65, 65), 33, 1, torch.float32),
+        ((2, 3, 65, 65), (100, 65, 65), 13, 1, torch.float32),
         ((1, 1, 1, 1), (1, 1, 1), 1, 1, torch.float64),
         ((1, 1, 1, 1), (1, 1, 1), 7, 1, torch.float64),
     ]:

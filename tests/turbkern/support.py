@@ -64,6 +64,8 @@ def on_every_backend(op):
 
 def on_every_op_and_backend(reference=False):
     pairs = [(op, name) for op in OPS for name in CANDIDATES[op] if reference or name != "reference"]
+    # Triton's interpreter is slow, and an adjoint launches the kernels that its op does.
+    pairs = [(op, name) for op, name in pairs if not (op.endswith("_adjoint") and name == "triton")]
     return pytest.mark.parametrize(("op", "device"), pairs, indirect=["device"])
 
 

@@ -55,7 +55,7 @@ def test_each_is_the_transpose(call, padding_mode):
     torch.testing.assert_close((out * y).sum(), (x * back).sum())
 
 
-@pytest.mark.parametrize("device", CPU_KERNELS, indirect=True)
+@pytest.mark.parametrize("device", [*CPU_KERNELS, "cuda"], indirect=True)
 @examples(60)
 @given(
     op=st.sampled_from(["basis_conv", "basis_conv_adjoint", "psf_conv", "psf_conv_adjoint"]),

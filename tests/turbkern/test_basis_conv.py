@@ -16,12 +16,10 @@ WANTED = st.sets(st.sampled_from(["image", "weights", "basis"]), min_size=1)
 @pytest.fixture(params=[True, False], ids=["per_node", "per_function"])
 def route(request, monkeypatch):
     monkeypatch.setattr("turbkern._convolution._mixes_per_node", lambda form: request.param)
-    if "triton" in request.node.name:
-        pytest.importorskip("triton")
-        monkeypatch.setattr("turbkern._triton.basis_conv._mixes_per_node", lambda form: request.param)
+    monkeypatch.setattr("turbkern._padded_conv.routes._mixes_per_node", lambda form: request.param)
 
 
-@on_the_cpu
+@pytest.mark.parametrize("device", [*CPU_KERNELS, "cuda"], indirect=True)
 @examples(60)
 @given(
     shape=st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(1, 70), st.integers(1, 70)),
@@ -65,8 +63,15 @@ def test_shapes_small_enough_to_interpret(device, route, shape, functions, taps,
     assert_matches_reference(call.to(device, dtype))
 
 
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.parametrize("scatter", [False, True])
+def test_functions_a_few_at_a_time(device, scatter, monkeypatch):
+    monkeypatch.setattr("turbkern._padded_conv.by_fft.CHUNK_VALUES", 2 * 4 * 24 * 24)
+    assert_matches_reference(basis_conv_call(functions=5, taps=7, spacing=1, scatter=scatter).to(device))
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("device", ["triton"], indirect=True)
+@pytest.mark.parametrize("device", ["cuda", "triton"], indirect=True)
 @pytest.mark.parametrize("scatter", [False, True])
 @pytest.mark.parametrize(("functions", "taps", "spacing"), [(100, 33, 16), (130, 9, 1), (40, 21, 3)])
 def test_many_tiles_on_a_gpu(device, route, scatter, functions, taps, spacing):

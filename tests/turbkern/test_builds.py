@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -64,6 +65,16 @@ def test_without_nvcc(compiler, openmp, threading):
     script = "from turbkern import _C; print(_C.threading, hasattr(_C, 'cuda'))"
     assert python("-c", script, cwd=folder).split() == [threading, "False"]
     run_kernel_tests(folder, f"{KERNEL_TESTS} and not cuda")
+
+
+def test_an_old_nvcc_is_passed_over(tmp_path):
+    nvcc = tmp_path / "nvcc"
+    nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 11.5, V11.5.119'\n")
+    nvcc.chmod(0o755)
+    options = f"-DCMAKE_CUDA_COMPILER={nvcc}", f"-DPython_EXECUTABLE={sys.executable}"
+    python("-m", "cmake", "-S", ROOT, "-B", tmp_path / "build", "-GNinja", *options)
+    rules = (tmp_path / "build/build.ninja").read_text()
+    assert ("warp.cpp" in rules, "warp.cu" in rules) == (True, False)
 
 
 def test_under_sanitizers():

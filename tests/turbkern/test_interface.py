@@ -3,13 +3,15 @@
 import importlib.util
 import re
 import shutil
+import sys
+import sysconfig
 import warnings
 
 import pytest
 import torch
 
 import turbkern
-from turbkern import _native, _sources
+from turbkern import _backends, _native, _sources
 
 from .support import (
     NO_NATIVE_GRADIENT,
@@ -144,6 +146,13 @@ def test_falling_back_warns_unless_asked_for(op, monkeypatch, fresh_choices):
         call.results(torch.compile(call.function(), fullgraph=True, backend="aot_eager"))
     with turbkern.use_backend("reference"), warnings.catch_warnings(action="error"):
         call.results()
+
+
+@pytest.mark.parametrize("missing", ["a C compiler", "Python.h"])
+def test_triton_says_what_it_lacks_to_launch_a_kernel(missing, monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", "no-such-compiler" if missing == "a C compiler" else sys.executable)
+    monkeypatch.setattr(sysconfig, "get_path", lambda *_: str(tmp_path))
+    assert missing in _backends._launcher_obstacle()
 
 
 def test_an_extension_built_from_other_sources_is_refused_at_import(tmp_path, monkeypatch):

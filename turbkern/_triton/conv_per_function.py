@@ -6,8 +6,8 @@ import triton.language as tl
 from torch import Tensor
 
 from turbkern._conv_form import ConvForm, Wanted
+from turbkern._padded_conv.axis import Axis
 from turbkern._triton.common import add_product, block_size, launch, split
-from turbkern._triton.conv_axis import Axis
 
 PIXELS, STEP, TILE = 64, 32, 32  # the sides of blocks
 MOST_SPLITS = 128  # of the pixels, for the basis's gradient

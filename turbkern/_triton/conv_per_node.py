@@ -6,9 +6,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from turbkern._conv_form import ConvForm, Wanted
+from turbkern._conv_form import ConvForm
+from turbkern._padded_conv.axis import Axis
 from turbkern._triton.common import launch, split
-from turbkern._triton.conv_axis import Axis
 
 TILE_ROWS, TILE_COLUMNS = 16, 32
 TAP_BLOCK = 256
@@ -143,7 +143,7 @@ def correlate_kernel(
     tl.store(bottom + TAPS * TAPS, tl.load(bottom + TAPS * TAPS, exists) + bottom_right, exists)
 
 
-def _blur(form: ConvForm, spread: bool, y: Axis, x: Axis, out: Tensor) -> None:
+def blur(form: ConvForm, spread: bool, y: Axis, x: Axis, out: Tensor) -> None:
     count, channels, height, width = out.shape
     group = next(size for size in (3, 2, 1) if channels % size == 0)
     psfs = form.weights.permute(0, 2, 3, 1)
@@ -163,11 +163,9 @@ def _blur(form: ConvForm, spread: bool, y: Axis, x: Axis, out: Tensor) -> None:
     )
 
 
-def _correlate(form: ConvForm, y: Axis, x: Axis) -> Tensor:
-    """The derivative by the nodes' PSFs: (N, h, w, S * S)."""
+def correlate(form: ConvForm, y: Axis, x: Axis, d_psfs: Tensor) -> None:
     (count, channels, _, _), taps = form.image.shape, form.taps
-    d_psfs = form.image.new_zeros(count, y.nodes + 1, x.nodes + 1, taps**2)
-    tables = (*y.cells(), y.fraction, *x.cells(), x.fraction)
+    tables = (*y.runs(1)[1:], y.fraction, *x.runs(1)[1:], x.fraction)
     for parity_y, parity_x in itertools.product(range(min(y.nodes, 2)), range(min(x.nodes, 2))):
         cells = len(range(parity_y, y.nodes, 2)) * len(range(parity_x, x.nodes, 2))
         launch(
@@ -180,23 +178,3 @@ def _correlate(form: ConvForm, y: Axis, x: Axis) -> Tensor:
             BLOCK=TAP_BLOCK,
             num_warps=1,
         )
-    return d_psfs[:, :-1, :-1]
-
-
-def differentiate(
-    form: ConvForm, wanted: Wanted, y: Axis, x: Axis, d_plane: Tensor | None
-) -> tuple[Tensor | None, Tensor | None]:
-    """Fill `d_plane`, and return the derivatives by the weights and the basis. The planes are padded."""
-    if d_plane is not None:
-        _blur(form, wanted.plane == "surround", y, x, d_plane)
-    if not (wanted.weights or wanted.basis):
-        return None, None
-    if form.basis is None:
-        return _correlate(form, y, x).permute(0, 3, 1, 2), None
-    d_psfs = _correlate(form, y, x).flatten(0, 2)
-    d_weights = d_basis = None
-    if wanted.weights:
-        d_weights = (d_psfs @ form.basis.flatten(1).T).unflatten(0, (-1, y.nodes, x.nodes)).permute(0, 3, 1, 2)
-    if wanted.basis:
-        d_basis = (form.weights.transpose(0, 1).flatten(1) @ d_psfs).view_as(form.basis)
-    return d_weights, d_basis

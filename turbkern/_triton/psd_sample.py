@@ -6,6 +6,8 @@ from torch import Tensor
 
 from turbkern._triton.common import add_product, block_size, launch, split
 
+FEWEST_PROGRAMS = 132  # an H100's multiprocessors
+
 
 @triton.jit
 def transform_kernel(
@@ -64,6 +66,8 @@ def transform(fields: Tensor, gain: Tensor | None, mixing: Tensor | None, down: 
     outputs = modes if mixing is None else len(mixing)
     out = down.new_empty(count, outputs, height, width)
     block = block_size(max(height, width), 64)
+    while block > 16 and count * outputs * triton.cdiv(height, block) * triton.cdiv(width, block) < FEWEST_PROGRAMS:
+        block //= 2
     launch(
         transform_kernel,
         count * outputs * triton.cdiv(height, block) * triton.cdiv(width, block),

@@ -92,7 +92,7 @@ def _check(image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Sequenc
 
 def _prepare(backend: str, image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
     flow = flow.to(working_dtype(image.dtype))
-    return image if backend == "cuda" else _native.in_rows(image, flow.dtype), flow
+    return _native.in_rows(image, image.dtype if backend == "cuda" else flow.dtype), flow
 
 
 def _forward(backend: str, image: Tensor, flow: Tensor, mode: str, padding_mode: str) -> Tensor:

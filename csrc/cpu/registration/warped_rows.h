@@ -59,7 +59,10 @@ class WarpedRows {
 
   __attribute__((noinline, cold)) V lane_by_lane(Index frame, Index channel, Index y, Index x, V dx, V dy) const {
     T lanes[L];
-    for (int i = 0; i < L; ++i) lanes[i] = FramePixel<T>(args_.frames, y, x + i, {dx[i], dy[i]}).sample(frame, channel);
+    for (int i = 0; i < L; ++i) {
+      const Footprint<kRegistrationMode, T> pixel(args_.frames, Padding::reflection, y, x + i, dx[i], dy[i]);
+      lanes[i] = pixel.sample(args_.frames.at<T>(frame, channel));
+    }
     return load(lanes);
   }
 

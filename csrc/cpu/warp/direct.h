@@ -16,19 +16,19 @@ __attribute__((noinline)) void pixel_by_pixel(const WarpArgs& args, Index frame,
     if (args.out) pixel.write_output();
     if (args.d_flow) pixel.write_flow_gradient();
     if (!d_image || pixel.nowhere) continue;
-    for (Index c = 0; c < args.image.size[1]; ++c) {
-      const T grad = pixel.grad(c);
-      for (int i = 0; i < pixel.N; ++i) {
-        TK_UNROLL
-        for (int j = 0; j < pixel.N; ++j) {
-          if (!pixel.reads(i, j)) continue;
-          d_image->data[(c * height + pixel.rows.source[i]) * width + pixel.columns.source[j]] +=
-              grad * pixel.rows.weight[i] * pixel.columns.weight[j];
+    SourceWalk down = pixel.walk_down();
+    for (int i = 0; i < pixel.N; ++i) {
+      const Index row = down.next();
+      if (row == kOutside) continue;
+      d_image->touch(row, row);
+      SourceWalk across = pixel.walk_across();
+      for (int j = 0; j < pixel.N; ++j) {
+        const Index column = across.next();
+        for (Index c = 0; column != kOutside && c < args.image.size[1]; ++c) {
+          d_image->data[(c * height + row) * width + column] +=
+              pixel.grad(c) * pixel.rows.weight[i] * pixel.columns.weight[j];
         }
       }
-    }
-    for (Index row : pixel.rows.source) {
-      if (row != kOutside) d_image->touch(row, row);
     }
   }
 }

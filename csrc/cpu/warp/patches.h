@@ -52,13 +52,12 @@ struct PlaneShape {
   Int<T> height, width, pitch;
   bool readable;  // by Patches
 
-  PlaneShape(Index height, Index width, Index pitch, Index stride = 1)
+  PlaneShape(Index height, Index width, Index pitch)
       : height(Int<T>(height)),
         width(Int<T>(width)),
         pitch(Int<T>(pitch)),
-        readable(stride == 1 && std::min(height, width) > 5 && std::max(height, width) < kFar &&
-                 height * pitch + width < INT32_MAX) {}
-  explicit PlaneShape(const View& image) : PlaneShape(image.size[2], image.size[3], image.stride[2], image.stride[3]) {}
+        readable(std::min(height, width) > 5 && std::max(height, width) < kFar && height * pitch + width < INT32_MAX) {}
+  explicit PlaneShape(const View& image) : PlaneShape(image.size[2], image.size[3], image.stride[2]) {}
 
   // Whether Patches can follow these shifts, from pixels that are no further than kFar from the origin.
   TK_INLINE bool reaches(Vec<T> dx, Vec<T> dy) const {

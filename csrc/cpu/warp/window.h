@@ -50,15 +50,14 @@ class Window {
     for (Index c = 0; c < channels_; ++c) {
       for (Index y = 0; y < source_.height; ++y) {
         T *zoomed = plane(c) + Z * (y - kBefore) * pitch_, *to = Z == 2 ? lines_.get() : zoomed;
-        const Index row = source_index(source_.top + y, image_height_, padding_), stride = image.stride[3];
+        const Index row = source_index(source_.top + y, image_height_, padding_);
         if (row == kOutside) {
           std::fill_n(zoomed, pitch_, T(0));
           continue;
         }
         const T* from = image.at<T>(frame, c, row);
-        split_row(
-            [&](Index x, Index at, Index count) { store(to + x, load(from + at * stride, stride, count), count); },
-            [&](Index x, Index at) { to[x] = at == kOutside ? 0 : from[at * stride]; });
+        split_row([&](Index x, Index at, Index count) { store(to + x, load(from + at, 1, count), count); },
+                  [&](Index x, Index at) { to[x] = at == kOutside ? 0 : from[at]; });
         if constexpr (Z == 2) double_line(to, zoomed, pitch_);
       }
       if constexpr (Z == 2) fill_odd_rows(plane(c), box_.height + 3, pitch_);

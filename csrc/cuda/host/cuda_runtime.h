@@ -127,6 +127,11 @@ T __shfl_xor_sync(unsigned, T value, int bits) {
 }
 
 template <class T>
+T __ldg(const T* from) {
+  return *from;
+}
+
+template <class T>
 void atomicAdd(T* sum, T term) {
   *sum += term;
 }

@@ -1,10 +1,44 @@
-"""Padding and interpolation for basis_conv's Triton kernels, which see only padded planes."""
+"""Padding and interpolation along one axis."""
+
+import functools
+import itertools
 
 import torch
 from torch import Tensor
 
 from turbkern._conv_form import ConvForm
 from turbkern.reference._indexing import source_index
+
+
+@functools.lru_cache(256)
+def _sources(size: int, margin: int, padding_mode: str, device: torch.device) -> Tensor:
+    return source_index(torch.arange(-margin, size + margin, device=device), size, padding_mode)
+
+
+@functools.lru_cache(256)
+def _between(
+    size: int, margin: int, padding_mode: str, nodes: int, spacing: int, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The nodes either side of each centre position, and how far it is from the first to the second."""
+    pixel = _sources(size, margin, padding_mode, device)
+    before = (pixel // spacing).clamp(max=max(nodes - 2, 0))
+    return before, (before + 1).clamp(max=nodes - 1), (pixel - before * spacing).to(dtype) / spacing
+
+
+@functools.lru_cache(256)
+def _runs(
+    size: int, margin: int, padding_mode: str, nodes: int, spacing: int, longest: int, device: torch.device
+) -> tuple[Tensor, Tensor, Tensor]:
+    before = _between(size, margin, padding_mode, nodes, spacing, torch.float32, torch.device("cpu"))[0]
+    lengths: list[int] = []
+    firsts: list[int] = []
+    for _, stretch in itertools.groupby(before.tolist()):
+        count = len(list(stretch))
+        firsts += range(len(lengths), len(lengths) + count, longest)
+        lengths += (min(left, longest) for left in range(count, 0, -1))
+    their_nodes, order = before[firsts].sort(stable=True)
+    starts = torch.searchsorted(their_nodes, torch.arange(nodes + 1, device="cpu"))
+    return before.new_tensor(lengths).to(device), before.new_tensor(firsts)[order].to(device), starts.to(device)
 
 
 class Axis:
@@ -17,15 +51,11 @@ class Axis:
         margin = radius if form.scatter and form.padding_mode != "zeros" else 0
         self.margins = {"centre": margin, "surround": margin + radius}
         self.length = self.size + 2 * margin
-        pixel = self._sources(margin)
-        # The nodes either side of each centre position, and how far it is from the first to the second.
-        self.before = (pixel // form.spacing).clamp(max=max(self.nodes - 2, 0))
-        self.after = (self.before + 1).clamp(max=self.nodes - 1)
-        self.fraction = (pixel - self.before * form.spacing).to(form.weights.dtype) / form.spacing
+        self._grid = self.size, margin, form.padding_mode, self.nodes, form.spacing
+        self.before, self.after, self.fraction = _between(*self._grid, form.weights.dtype, form.image.device)
 
     def _sources(self, margin: int) -> Tensor:
-        positions = torch.arange(-margin, self.size + margin, device=self.form.image.device)
-        return source_index(positions, self.size, self.form.padding_mode)
+        return _sources(self.size, margin, self.form.padding_mode, self.form.image.device)
 
     def _pads_with_zeros(self, side: str) -> bool:
         return self.form.padding_mode == "zeros" or (side == "surround" and self.form.scatter)
@@ -67,7 +97,10 @@ class Axis:
         nodes = self._zeros(dense, self.nodes).index_add_(self.dim, self.after, dense * self._fractions())
         return nodes.index_add_(self.dim, self.before, dense * (1 - self._fractions()))
 
-    def cells(self) -> tuple[Tensor, Tensor]:
-        """The centre positions sorted by the node before them, and where each node's start in that list."""
-        before, order = self.before.sort(stable=True)
-        return order, torch.searchsorted(before, torch.arange(self.nodes + 1, device=before.device))
+    def runs(self, longest: int) -> tuple[Tensor, Tensor, Tensor]:
+        """A run is at most so many consecutive centre positions that have the same node before them.
+
+        Gives the longest run from each position; the first positions of runs that cover the axis, sorted by their
+        node; and where each node's start in that list.
+        """
+        return _runs(*self._grid, longest, self.form.image.device)

@@ -1,0 +1,1 @@
+"""The blurs on a GPU. Its routes see only padded planes."""
