@@ -94,8 +94,12 @@ def test_python(benchmark, clip, preset):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize(
     ("restore", "shape", "target"),
-    [(turbulence.restore_image, (20, 256, 256), 1), (turbulence.restore_video, (25, 540, 540), 20)],
-    ids=["20x256x256", "video-25x540x540"],
+    [
+        pytest.param(turbulence.restore_image, (20, 256, 256), 1, id="20x256x256"),
+        pytest.param(turbulence.restore_image, (20, 1080, 1920), 0.5, id="20x1080x1920"),
+        pytest.param(turbulence.restore_video, (25, 540, 540), 20, id="video-25x540x540"),
+        pytest.param(turbulence.restore_video, (25, 1080, 1920), 25 / 30, id="video-25x1080x1920"),
+    ],
 )
 def test_warm_on_a_gpu(benchmark, restore, shape, target, tmp_path):
     """From NumPy to NumPy, after one call that compiles the kernels. The targets are seconds on an H100."""
