@@ -38,8 +38,8 @@ class Run:
     seed: int = 0
     share: float = 1
     """Of every stage's examples and steps, for a trial."""
-    used: dict[str, int] = field(default_factory=dict)
-    """How many examples of each set it drew on, and how many steps each fit took."""
+    used: dict[str, int | str] = field(default_factory=dict)
+    """How many examples of each set it drew on, and how many steps each fit took, and from what."""
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16)

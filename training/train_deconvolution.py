@@ -77,6 +77,7 @@ def _errors(misses: Tensor) -> Tensor:
 
 
 def train(run: Run) -> Deconvolver:
+    run.used["start"] = f"training/{START.name}"
     examples, model = with_estimates(load_examples(run)), load_weights(Deconvolver, START, run.device).requires_grad_()
     pools = [
         (side, [one for one in examples if len(one["image"]) == channels and one["image"].shape[-1] >= side])

@@ -48,6 +48,11 @@ class Calibration:
     mtf: Tensor  # (RINGS,), or one for each channel: the stack's, which need not be the textbook one of `optics`
     cues: Tensor  # an `Estimate`'s
 
+    @property
+    def linear(self) -> bool:
+        """Whether the values are more likely than not in proportion to the light that was blurred."""
+        return bool(self.cues[0] < 0.5)
+
 
 def nearest_textbook(
     mtf: Tensor, d_over_r0: float | None = None, sampling: float | None = None

@@ -30,6 +30,8 @@ class JointSettings:
     """Of fitting the frames' tilts and blurs, and then the image."""
     steps: int = 2
     """Gauss-Newton steps for the tilts and blurs in each round."""
+    share: float = 0.6
+    """Of the fit in the result, beside the deconvolved stack. Their errors differ, so a mix beats either."""
     tilt_stiffness: float = 80.0
     """The price of a tilt's roughness, relative to that of the registration. Less follows speckle and noise."""
     noise_floor: float = 0.03

@@ -31,6 +31,8 @@ class SteadySettings:
     """How far the result falls back to its frames where tilt can't be told from real motion."""
     caution_reach: float = 2.0
     """Nodes over which that fades in."""
+    blur_power: float = 0.75
+    """A steadied frame is deconvolved with the background's MTF to this power. More is sharper, and flickers more."""
     mask: MaskSettings = field(default_factory=MaskSettings)
 
 

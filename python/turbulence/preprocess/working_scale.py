@@ -22,6 +22,8 @@ _CURVES = 4
 
 @dataclass(frozen=True)
 class ScaleSettings:
+    headroom: float = 1.2
+    """How much finer than its detail the grid stays. More lets the flow follow finer tilt, and takes longer."""
     least: float = 1.25
     """A smaller reduction than this gains too little to pay for resampling twice."""
     largest: float = LARGEST
@@ -85,5 +87,5 @@ def working_size(size: Sequence[int], patches: Sequence[Tensor], count: int, set
     detail = torch.stack([squared_slope(luma(patch[:1]), 3).mean() for patch in patches])
     telling = [patch for patch, own in zip(patches, detail, strict=True) if own >= settings.telling * detail.max()]
     called_for = trained_scale_network()(torch.stack([scale_features(patch, count) for patch in telling])).min().exp()
-    reduction = min(called_for.item(), settings.largest, min(size) / settings.smallest_side)
+    reduction = min(called_for.item() / settings.headroom, settings.largest, min(size) / settings.smallest_side)
     return torch.Size(round(side / reduction) if reduction >= settings.least else side for side in size)

@@ -108,10 +108,8 @@ class _Tiles:
         with self.stages.run("deconvolve"):
             shares = blur_map(stack, self.estimate.measures, settings.blur_map)
             sharp = {power: sharpened(image, stack.noise, blur.mtf, stack.lucky, power) for power in shares}
-        if settings.joint and 1 in sharp:
+        if settings.joint and 1 in sharp and blur.linear:  # the fit mixes values, and not light
             with self.stages.run("fit") as advance:
-                frames = self._crops(tile).frames
-                sharp[1] = fit_jointly(
-                    frames, stack, blur.mtf, blur.optics, sharp[1], settings.joint, advance, sharpened
-                )
+                data = self._crops(tile).frames, stack, blur.mtf, blur.optics, sharp[1]
+                sharp[1] = sharp[1].lerp(fit_jointly(*data, settings.joint, advance, sharpened), settings.joint.share)
         return torch.stack([sharp[power] * share for power, share in shares.items()]).sum(0)

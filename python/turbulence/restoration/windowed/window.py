@@ -93,8 +93,9 @@ def _steady_and_sharpen(
     if estimate.blur is not None and settings.deconvolve:
         with stages.run("deconvolve") as advance:
             detail = Detail.of(steadied.frames)
+            blur = replace(estimate.blur, mtf=estimate.blur.mtf**settings.steady.blur_power)
             for frame, noise in zip(steadied.frames, steadied.noise, strict=True):
-                sharp = deconvolve(frame, noise, estimate.blur, estimate.black, detail, quick=settings.quick)
+                sharp = deconvolve(frame, noise, blur, estimate.black, detail, quick=settings.quick)
                 frame.lerp_(sharp, settings.sharpen)
                 advance(1 / len(frames))
     return steadied.frames.lerp_(frames, steadied.nodes.spread(1 - share)), steadied.tilt
