@@ -5,6 +5,7 @@ import torch
 
 import turbulence
 from turbulence.fusion.steadying import SteadySettings, analyse_motion, steady
+from turbulence.motion.camera import follow_camera
 from turbulence.motion.registration import RegistrationSettings
 from turbulence.motion.tracks import Tracks
 from turbulence.signal.filters import Nodes, smooth
@@ -55,7 +56,8 @@ def test_what_crosses_keeps_its_colour_and_leaves_no_ghost():
 
 
 def test_the_camera_is_followed_past_what_crosses():
-    shifts = analyse_motion(film(pan=3, speed=4), SETTINGS).background.mosaic.camera_shifts()
+    motion, middle = analyse_motion(film(pan=3, speed=4), SETTINGS), torch.tensor([SIZE / 2, SIZE / 2, 1])
+    shifts = (follow_camera(motion.tracks, motion.detail) @ middle - middle)[:, :2]
     expected = torch.stack([-3.0 * (torch.arange(COUNT) - COUNT // 2), torch.zeros(COUNT)], 1)
     torch.testing.assert_close(shifts, expected, atol=0.7, rtol=0)
 

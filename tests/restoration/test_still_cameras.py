@@ -39,8 +39,9 @@ def test_a_camera_does_not_stop_the_sharpening(scene, steps):
 
 
 def test_oversampled_footage_is_restored_at_its_own_scale_and_reported_in_its_own_pixels(scene):
-    frames = simulate(scene, d_over_r0=2, sampling=2, count=16, noise=0.003, device="cpu")
-    plain, large = (restore_image(one, preset="fast") for one in (frames, resize(frames, (384, 384))))
+    frames = simulate(scene, d_over_r0=3, sampling=2.5, count=16, noise=0.005, device="cpu")
+    enlarged = (255 * resize(frames, (384, 384))).round() / 255
+    plain, large = (restore_image(one, preset="fast") for one in (frames, enlarged))
     assert any("times smaller" in remark for remark in large.remarks)
     assert large.tilt_rms == pytest.approx(3 * plain.tilt_rms, rel=0.1)
     assert large.sampling == pytest.approx(3 * plain.sampling, rel=0.25)
@@ -58,7 +59,7 @@ def test_a_codec_leaves_no_grid(scene):
 
 def test_one_sharp_part_keeps_the_whole_picture_at_its_own_scale(scene):
     noise = 0.003 * torch.randn(6, 1, 384, 768, generator=torch.Generator().manual_seed(0))
-    soft, sharp = resize(scene, (384, 384)), scene.repeat(1, 3, 3)
+    soft, sharp = resize(smooth(scene, 1.5), (384, 384)), scene.repeat(1, 3, 3)
     remarks = (restore_image(torch.cat([soft, other], 2) + noise, sharpen=0).remarks for other in (soft, sharp))
     assert ["times smaller" in " ".join(said) for said in remarks] == [True, False]
 

@@ -21,7 +21,7 @@ class BlurMapSettings:
     """A place's MTF is the scene's to one of these powers. Each that a tile needs costs a deconvolution."""
     window: int = 64
     """The side, in pixels, of the places that are judged apart. Less follows outlines, and chance."""
-    caution: float = 1.0
+    caution: float = 0.3
     """How many times its likely error is taken off a place's difference from the scene."""
 
 

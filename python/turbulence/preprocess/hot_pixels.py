@@ -37,7 +37,8 @@ def _find(mean: Tensor, swing: Tensor, fine: Stillness) -> Tensor:
     excess = mean - plain
     sample = excess.flatten()[:: excess.numel() // 100_000 | 1].abs()
     usual = sample.topk(max(round(_MOST * len(sample)), 16)).values[-1]
-    places = (excess.abs() > 3 * usual + 0.02 * (plain.max() - plain.min())).nonzero()
+    stuck = (swing == 0) & (_median(swing, 3) > 0)  # even the noise around it leaves it alone
+    places = (excess.abs() > 3 * usual * ~stuck + 0.02 * (plain.max() - plain.min())).nonzero()
     if not len(places):
         return places
     square, height = _around(places, mean.shape), excess[tuple(places.T)]
