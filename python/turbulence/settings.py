@@ -47,7 +47,7 @@ class Settings:
     steady: SteadySettings = field(default_factory=SteadySettings)
     deconvolve: bool = False
     quick: bool = False
-    """Whether a video's frames get one round of deconvolution, and not four."""
+    """Whether pictures get one round of deconvolution, and not four."""
     supervised: bool = False
     """Whether the frames are another restorer's. It follows from the call."""
     steady_supervision: bool = True

@@ -73,3 +73,13 @@ def test_near_things_are_not_sharpened_for_the_far_ones_blur(scene):
         psnr(restore_image(frames, preset=preset).image[..., 290:], wide[..., 290:]) for preset in (FAST, alike)
     )
     assert own > one + 2
+
+
+def test_a_small_target_on_an_empty_sky_is_restored_as_well_as_with_a_region(scene):
+    radius = torch.hypot(*torch.meshgrid(*[torch.arange(128.0) - 64] * 2, indexing="ij"))
+    target = scene * (28 - radius).clamp(0, 1)
+    frames = 0.02 + 0.01 * torch.randn(12, 1, 400, 400, generator=torch.Generator().manual_seed(0))
+    frames[..., 136:264, 136:264] += simulate(target, d_over_r0=2.5, count=12, device="cpu")
+    whole = restore_image(frames, preset="fast").image[..., 136:264, 136:264]
+    region = restore_image(frames, preset="fast", roi=(136, 136, 128, 128)).image
+    assert psnr(whole, target + 0.02) > psnr(region, target + 0.02) - 1

@@ -37,8 +37,9 @@ def _find(mean: Tensor, swing: Tensor, fine: Stillness) -> Tensor:
     excess = mean - plain
     sample = excess.flatten()[:: excess.numel() // 100_000 | 1].abs()
     usual = sample.topk(max(round(_MOST * len(sample)), 16)).values[-1]
-    stuck = (swing == 0) & (_median(swing, 3) > 0)  # even the noise around it leaves it alone
-    places = (excess.abs() > 3 * usual * ~stuck + 0.02 * (plain.max() - plain.min())).nonzero()
+    # Darker than its place, and with none of its noise. A saturated star is as constant, but never dark.
+    dead = (swing == 0) & (_median(swing, 3) > 0) & (excess < 0)
+    places = (excess.abs() > 3 * usual * ~dead + 0.02 * (plain.max() - plain.min())).nonzero()
     if not len(places):
         return places
     square, height = _around(places, mean.shape), excess[tuple(places.T)]
@@ -66,7 +67,9 @@ def _find(mean: Tensor, swing: Tensor, fine: Stillness) -> Tensor:
     spots = torch.zeros(mean.shape[1:], dtype=torch.bool).index_put_(tuple(places[still, 1:].T), torch.tensor(True))
     blot &= spread | (still & bool(still.any() and fine.scene_moves(spots)))
     covered = blot[:, None] & (_RING <= 1) & (raised > 0.2 * height[:, None])
-    return torch.cat([places[alone & steady], torch.stack(torch.broadcast_tensors(*square), -1)[covered]])
+    return torch.cat(
+        [places[alone & steady | dead[tuple(places.T)]], torch.stack(torch.broadcast_tensors(*square), -1)[covered]]
+    )
 
 
 def _in_writing(places: Tensor, mean: Tensor, swing: Tensor) -> Tensor:

@@ -55,7 +55,7 @@ class AlignedFrames:
             bright = gain.mean(1).flatten() > 1.03 * conditions.gain[conditions.valid].mean(1).quantile(0.25)
             full = tone.high - 1e-5 * tone.span
             clipped = [to_cells((as_float(frame).amax(0, keepdim=True) >= full).float()) for frame in frames]
-            lost = (self._aligned(torch.stack(clipped))[0] > 0.1) & bright.view(-1, 1, 1, 1)
+            lost = (self._aligned(torch.stack(clipped))[0] > 0.3) & bright.view(-1, 1, 1, 1)
             trust = distrust(None, lost)
             self._trust = None if trust is None else trust.clamp(min=GUIDING)
         if still.sees_behind_overlays:

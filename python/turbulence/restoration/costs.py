@@ -25,7 +25,8 @@ def estimate_costs(fitted: int, typical: int, patches: Sequence[Tile]) -> dict[s
 
 def piece_costs(settings: Settings, fitted: int, pooled: int, tiles: Sequence[Tile], stacked: bool) -> dict[str, float]:
     """The tiles are `stacked` already if they are the estimate's patches."""
-    steps = {"register": fitted * (not stacked), "stack": 0.3 * pooled, "deconvolve": 5.0 * settings.deconvolve}
+    steps = {"register": fitted * (not stacked), "stack": 0.3 * pooled}
+    steps["deconvolve"] = (1.5 if settings.quick else 5.0) * settings.deconvolve
     if settings.joint:
         steps["fit"] = (1.5 + 0.35 * fitted) * settings.joint.rounds * (settings.joint.steps + 1)
     if settings.tmfs:

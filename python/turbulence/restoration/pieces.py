@@ -103,7 +103,9 @@ class _Tiles:
             blurred, noise = blurred.lerp(image, stack.alone), noise.lerp(stack.noise, stack.alone)
             if pooled:
                 blurred, noise, mtf = pooled.amend(blurred, noise, mtf)
-            return deconvolve(from_opponent(blurred), noise, replace(blur, mtf=mtf**power), black, detail, lucky)
+            return deconvolve(
+                from_opponent(blurred), noise, replace(blur, mtf=mtf**power), black, detail, lucky, settings.quick
+            )
 
         with self.stages.run("deconvolve"):
             shares = blur_map(stack, self.estimate.measures, settings.blur_map)
