@@ -425,5 +425,6 @@ def test_damaged_sound_is_told(film, scene, name, ruined, frames):
 
 
 def test_hevc_is_refused_at_widths_where_its_encoder_corrupts_memory(tmp_path):
-    with pytest.raises(InputError, match="over 48 pixels wide, got 48"):
-        open_writer(tmp_path / "narrow.mp4", np.zeros((128, 48, 3), np.uint8), codec="hevc")
+    path, frame = tmp_path / "narrow.mp4", np.zeros((128, 48, 3), np.uint8)
+    with pytest.raises(InputError, match="over 48 pixels wide, got 48"), open_writer(path, frame, codec="hevc"):
+        pytest.fail("entered")

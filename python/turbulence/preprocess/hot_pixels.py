@@ -5,6 +5,7 @@ A defect holds still. A star or a lamp moves with the air, or blinks, and the le
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from turbulence.preprocess.stillness import Stillness
@@ -37,8 +38,9 @@ def _find(mean: Tensor, swing: Tensor, fine: Stillness) -> Tensor:
     excess = mean - plain
     sample = excess.flatten()[:: excess.numel() // 100_000 | 1].abs()
     usual = sample.topk(max(round(_MOST * len(sample)), 16)).values[-1]
-    # Darker than its place, and with none of its noise. A saturated star is as constant, but never dark.
-    dead = (swing == 0) & (_median(swing, 3) > 0) & (excess < 0)
+    # Dark, and alone in having no noise in any colour. What is clipped at black is as constant, but not alone.
+    constant = (swing == 0).all(0, keepdim=True).float()
+    dead = (constant * F.avg_pool2d(constant, 3, 1, 1, divisor_override=1) == 1) & (excess < 0)
     places = (excess.abs() > 3 * usual * ~dead + 0.02 * (plain.max() - plain.min())).nonzero()
     if not len(places):
         return places
