@@ -7,8 +7,10 @@ namespace {
 
 template <class Plan, class Worker>
 void follow_route(const ConvProblem& problem, int threads) {
-  const FlushDenormals flush;
-  Plan plan(problem);
+  Plan plan = [&] {
+    const FlushDenormals flush;  // no longer than this: a thread that starts meanwhile would inherit it for good
+    return Plan(problem);
+  }();
   run_workers(plan.tasks(), threads, [&] { return Worker(plan); });
 }
 
